@@ -1,0 +1,25 @@
+# Hydra writes nothing of its own for a single run, so that bad input leaves no directory behind.
+defaults:
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+  - _self_
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: runs/sweep-${now:%Y%m%d-%H%M%S}
+  job:
+    chdir: false
+  help:
+    app_name: mfrl
+    template: |
+      Usage: mfrl COMMAND [KEY=VALUE ...] [--cfg job] [--multirun]
+
+      == Groups (choose with GROUP=OPTION) ==
+
+      $APP_CONFIG_GROUPS
+      == Keys (set with KEY=VALUE) ==
+
+      $CONFIG

@@ -1,0 +1,1 @@
+"""Mean-field multi-agent reinforcement learning."""

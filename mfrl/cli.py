@@ -1,0 +1,77 @@
+"""`mfrl COMMAND [overrides]`: Hydra composes the config, and errors come out as one line."""
+
+import os
+import secrets
+import sys
+import time
+from importlib import import_module
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from mfrl.overrides import explain, quote_paths
+
+COMMANDS = {
+    "train": "train agents by self-play",
+    "evaluate": "play runs and bots against each other, and rate them",
+    "render": "film a battle as a GIF or MP4",
+    "solve": "find the equilibrium of a mean-field game",
+}
+USAGE = "Usage: mfrl COMMAND [KEY=VALUE ...]   (mfrl COMMAND --help lists the keys)\n\n" + "\n".join(
+    f"  {name:10}{purpose}" for name, purpose in COMMANDS.items()
+)
+
+
+def main() -> None:
+    command, *arguments = sys.argv[1:] or ["--help"]
+    if command in ("-h", "--help"):
+        print(USAGE)
+        return
+    if command not in COMMANDS:
+        sys.exit(f"mfrl: unknown command {command!r}; the commands are {', '.join(COMMANDS)}")
+    sys.argv = [f"mfrl {command}", *map(quote_paths, arguments), f"hydra.job.name={command}"]
+    sys.argv[1:] = sorted(sys.argv[1:], key=_is_override)
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra hands its errors on
+    try:
+        hydra.main("pkg://mfrl.conf", command, version_base="1.3")(_run)()
+    except (HydraException, OmegaConfBaseException, YAMLError, UnicodeError) as error:
+        sys.exit(f"mfrl: {explain(error)}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        from mfrl.envs.checks import InputError  # late, because it imports torch
+
+        if not isinstance(error, InputError | OSError | FloatingPointError):
+            raise
+        sys.exit(f"mfrl: {error}")
+
+
+def _is_override(argument: str) -> bool:
+    """Argparse wants the overrides side by side, with no flag between them."""
+    return "=" in argument and not argument.startswith("-")
+
+
+def _run(config: DictConfig) -> None:
+    job = HydraConfig.get()
+    values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+    if "run_dir" in values and not values.get("resume"):
+        values["run_dir"] = _run_directory(values["run_dir"], job)
+    if job.mode == RunMode.MULTIRUN and "workers" in values:
+        values["workers"] = values["workers"] or 1  # the launcher decides what runs side by side
+    import_module(f"mfrl.commands.{job.job.name}").run(values)
+
+
+def _run_directory(chosen: object, job: Any) -> str:
+    if job.mode != RunMode.MULTIRUN:
+        return str(chosen or Path("runs") / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+    typed = next((entry for entry in job.overrides.task if entry.startswith("run_dir=")), "")
+    if not chosen:
+        return job.runtime.output_dir
+    return str(chosen) if "${" in typed else str(Path(str(chosen)) / str(job.job.num))

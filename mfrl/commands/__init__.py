@@ -1,0 +1,1 @@
+"""One module per command, each with `run(values)`, which takes the composed config."""

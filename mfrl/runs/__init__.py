@@ -1,0 +1,1 @@
+"""What a run writes: its directory, tensor files, dashboard and progress display."""
