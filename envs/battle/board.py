@@ -1,0 +1,135 @@
+"""A scenario's rules as lookup tables, and the state that they act on.
+
+Shapes: W worlds, N agents, G groups (red's unit types, then blue's), A actions.
+A cell is one index into the map padded by the view's radius, so that no lookup needs a bounds check.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE, Rewards, Unit, disc
+
+# What a cell holds, if not an agent's index. Off the map is VOID, which blocks moves but cannot be seen.
+EMPTY, WALL, VOID = -1, -2, -3
+# An agent's step as one number: how its action went, plus DIED if it died, plus WOUND per hit that it survived.
+MOVED, MISSED, HIT, KILLED, DIED, WOUND = 1, 2, 3, 4, 5, 10
+# What an attack does to the group that it meets.
+HARMLESS, HURTS_ALLY, HURTS_ENEMY = 0, 1, 2
+DAMAGE_STEPS = 1024
+VIEW_CELLS = VIEW_SIDE * VIEW_SIDE
+
+
+class State(NamedTuple):
+    cell: Tensor  # int64 (W, N); the dead keep the cell where they fell
+    health: Tensor  # float32 (W, N)
+    alive: Tensor  # bool (W, N)
+    fielded: Tensor  # bool (W, N): alive when the game began
+    acted: Tensor  # bool (W, N): alive when the last step began
+    action: Tensor  # int64 (W, N), the last one
+    reward: Tensor  # float32 (W, N), the last one
+    earlier_reward: Tensor  # float32 (W, N), the one before
+    cycle: Tensor  # int64 (W,): steps into the game
+    finished: Tensor  # bool (W,)
+    key: Tensor  # int64 (W,): the random state
+
+    @classmethod
+    def blank(cls, worlds: int, agents: int, device: torch.device) -> "State":
+        by_agent = (torch.int64, torch.float32, *[torch.bool] * 3, torch.int64, torch.float32, torch.float32)
+        return cls(
+            *(torch.zeros(worlds, agents, dtype=dtype, device=device) for dtype in by_agent),
+            *(torch.zeros(worlds, dtype=dtype, device=device) for dtype in (torch.int64, torch.bool, torch.int64)),
+        )
+
+
+class Board:
+    """The map and the unit types."""
+
+    def __init__(self, units: Sequence[Unit], blocked: NDArray, device: torch.device) -> None:
+        self.units, self.device = tuple(units), device
+        self.size = len(blocked)
+        self.width = self.size + 2 * VIEW_RADIUS
+        self.block_size = -(-self.size // VIEW_SIDE)  # of the minimap
+        self.groups = 2 * len(units)
+        self.actions = max(len(unit.actions) for unit in units)
+        terrain = np.where(blocked, np.int32(WALL), np.int32(EMPTY))
+        self.terrain = torch.from_numpy(np.pad(terrain, VIEW_RADIUS, constant_values=VOID).ravel()).to(device)
+
+        by_group = self.units * 2
+        self.army = self._table([group // len(units) for group in range(self.groups)])  # (G,)
+        self.action_counts = self._table([len(unit.actions) for unit in by_group])  # (G,)
+        self.stay = self._table([unit.moves.index((0, 0)) for unit in by_group])  # (G,)
+        self.full_health = self._table([unit.health for unit in by_group], torch.float32)  # (G,)
+        self.recovery = self._table([unit.recovery for unit in by_group], torch.float32)  # (G,)
+        self.damage = self._table([round(unit.damage * DAMAGE_STEPS) for unit in by_group])  # (G,)
+        # (G, A). Actions that a unit type lacks stand still.
+        padded = [unit.actions + [(0, 0)] * (self.actions - len(unit.actions)) for unit in by_group]
+        self.reach = torch.stack([self.offsets(actions) for actions in padded])
+        self.is_attack = self._table(
+            [[len(unit.moves) <= action < len(unit.actions) for action in range(self.actions)] for unit in by_group],
+            torch.bool,
+        )
+        friendly_fire = self._table([HURTS_ALLY if unit.friendly_fire else HARMLESS for unit in by_group])
+        self.harm = torch.where(self.army[:, None] == self.army, friendly_fire[:, None], HURTS_ENEMY)  # (G, G)
+
+        self.view_offsets = self.offsets(disc(VIEW_RADIUS))
+        self.view_places = self._table([(y + VIEW_RADIUS) * VIEW_SIDE + x + VIEW_RADIUS for x, y in disc(VIEW_RADIUS)])
+
+    def _table(self, values: list, dtype: torch.dtype = torch.int64) -> Tensor:
+        return torch.tensor(values, dtype=dtype, device=self.device)
+
+    def offsets(self, steps: Sequence[tuple[int, int]]) -> Tensor:
+        return self._table([y * self.width + x for x, y in steps])
+
+    def cell(self, x: Tensor, y: Tensor) -> Tensor:
+        return (y + VIEW_RADIUS) * self.width + x + VIEW_RADIUS
+
+    def position(self, cell: Tensor) -> tuple[Tensor, Tensor]:
+        """The x and y of each cell."""
+        row = cell // self.width
+        return cell - row * self.width - VIEW_RADIUS, row - VIEW_RADIUS
+
+    def block(self, x: Tensor, y: Tensor) -> Tensor:
+        """The minimap's block at each position."""
+        return y // self.block_size * VIEW_SIDE + x // self.block_size
+
+
+def reward_table(rewards: Rewards, units: Sequence[Unit]) -> Tensor:
+    """The reward for every event that the kernels can report."""
+    most_attackers = len(disc(max(unit.reach for unit in units), centre=False))
+    table = torch.zeros(WOUND * (most_attackers + 1))
+    for event in range(len(table)):
+        wounds, died, result = event // WOUND, event % WOUND >= DIED, event % DIED
+        if result:
+            counts = {
+                "step": 1,
+                "attack": result != MOVED,
+                "miss": result == MISSED,
+                "hit": result == HIT,
+                "kill": result == KILLED,
+                "wound": wounds,
+            }
+            terms = rewards.kept_on_death if died else counts
+            table[event] = sum(getattr(rewards, term) * counts[term] for term in terms) + rewards.death * died
+    return table
+
+
+class Tally(NamedTuple):
+    """A sum over each agent's surroundings, as data.
+
+    What stands at offset k adds `value * weights[k] // 256` to column `columns[viewer's class, k, its kind]`
+    of the viewer's row, or nowhere if that is -1. Walls are the last kind, and have the value WALL_VALUE.
+    Sums must fit in an int8.
+    """
+
+    offsets: Tensor  # int64 (K,)
+    columns: Tensor  # int16 (classes, K, kinds)
+    weights: Tensor  # int32 (K,)
+    width: int
+
+
+WALL_VALUE = 127

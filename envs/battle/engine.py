@@ -1,0 +1,187 @@
+"""Many battles at once. Agents keep their slots: red's unit types first, then blue's."""
+
+import secrets
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from PIL.Image import Image
+from torch import Tensor
+
+from mfrl.envs.battle import starts, turns
+from mfrl.envs.battle.board import Board, State, reward_table
+from mfrl.envs.battle.drawing import Painter
+from mfrl.envs.battle.numba_kernels import NumbaKernels
+from mfrl.envs.battle.scenario import ARMIES, Scenario
+from mfrl.envs.battle.sensor import BattleSensor, Sight
+from mfrl.envs.battle.settings import BattleSettings, Senses
+from mfrl.envs.battle.tensor_kernels import TensorKernels
+from mfrl.envs.battle.views import Views
+from mfrl.envs.checks import InputError, require_memory
+from mfrl.envs.worlds import Neighbourhood, Outcome, Worlds
+
+WINNING_LEAD = 5
+
+
+class Battle(Worlds):
+    team_names = ARMIES
+    rivals = True
+
+    def __init__(
+        self, scenario: Scenario, settings: BattleSettings, worlds: int, device: torch.device, seed: int | None
+    ) -> None:
+        self.scenario, self.settings, self.device = scenario, settings, device
+        size = scenario.map_size if settings.map_size is None else settings.map_size
+        if size < scenario.smallest_map:
+            raise InputError(f"map_size={size}: {scenario.name} needs {scenario.smallest_map} or more")
+        on_tensors = device.type != "cpu" or settings.kernels == "tensor"
+        _require_memory(size, settings.team_sizes, worlds, on_tensors, device)
+
+        blocked = starts.blocked_cells(scenario, size)
+        self.board = board = Board(scenario.units, blocked, device)
+        self.kernels = TensorKernels(board, settings.compile) if on_tensors else NumbaKernels(board)
+        self.rewards = reward_table(settings.reward_terms(scenario), scenario.units).to(device)
+
+        standard = starts.standard_start(scenario, blocked, settings.team_sizes)
+        self.group_sizes = [len(cells) for cells in standard]
+        self.group_slots = [slice(*ends) for ends in pairwise(accumulate(self.group_sizes, initial=0))]
+        reds = sum(self.group_sizes[: len(scenario.units)])
+        self.army_slots = [slice(0, reds), slice(reds, sum(self.group_sizes))]
+        self.group = torch.from_numpy(np.repeat(np.arange(board.groups), self.group_sizes)).to(device)  # (N,)
+        self.team, self.action_counts = board.army[self.group], board.action_counts[self.group]
+        pool = starts.start_pool(
+            np.concatenate(standard), self.team.cpu().numpy(), blocked, settings.jitter, settings.scatter
+        )
+        positions, self._start_alive = (torch.from_numpy(part).to(device) for part in pool)
+        self._start_cell = board.cell(*positions.unbind(-1))
+
+        self.state = State.blank(worlds, len(self.group), device)
+        self.alive, self.finished = self.state.alive, self.state.finished
+        # A game ends when one of these has nobody left.
+        parts = self.army_slots if settings.rules == "fair" else self.group_slots
+        self._vital = [slots for slots in parts if slots.stop > slots.start]
+        self.views = Views(board, self.kernels, self.state, self.group)
+        self.seed(seed)
+        self._restart(torch.ones_like(self.finished))
+        self._end_step, self._restart_some = map(self.kernels.accelerate, (self.end_step, self._restart))
+
+    def seed(self, seed: int | None) -> None:
+        worlds = len(self.finished)
+        seed = secrets.randbits(31) if seed is None else seed
+        if self.settings.rules == "fair":
+            keys = np.random.default_rng(seed).integers(2**32, size=worlds)
+        else:
+            keys = np.maximum((seed % turns.MODULUS + np.arange(worlds)) % turns.MODULUS, 1)
+        self.state.key.copy_(torch.from_numpy(keys))
+
+    def play(self, actions: Tensor) -> Outcome:
+        state = self.state
+        state.acted.copy_(self.acting)
+        state.action.copy_(actions.clamp(0, self.board.actions - 1))  # the dead's may be anything
+        return self._end_step(self.kernels.clash(state, self.group, self._turns()))
+
+    def _turns(self) -> Tensor:
+        state = self.state
+        if self.settings.rules == "fair":
+            return self.kernels.turns(state.key.add_(1), len(self.group))
+        # MAgent2's shuffle is serial, so it runs on the host.
+        keys, attacking = state.key.cpu(), state.acted & self.board.is_attack[self.group, state.action]
+        turn = turns.magent2_turns(keys.numpy(), attacking.cpu().numpy())
+        state.key.copy_(keys)
+        return torch.from_numpy(turn).to(self.device)
+
+    def end_step(self, event: Tensor) -> Outcome:
+        state = self.state
+        reward = self.rewards.index_select(0, event.view(-1)).view_as(event)
+        state.earlier_reward.copy_(state.reward)
+        state.reward.copy_(reward)
+        state.cycle.add_(~state.finished)
+        # As bytes, because torch is several times slower at `any` and `sum` on bools.
+        alive = state.alive.to(torch.uint8)
+        goes_on = torch.stack([alive[:, slots].amax(1) for slots in self._vital]).amin(0).bool()
+        state.finished.copy_(~goes_on | (state.cycle >= self.settings.max_cycles))
+        return Outcome(reward, state.acted & ~(state.alive & goes_on[:, None]))
+
+    def restart(self, which: Tensor) -> None:
+        if which.is_cuda or which.any():  # on a GPU, asking would cost more than doing
+            self._restart_some(which)
+
+    def _restart(self, which: Tensor) -> None:
+        state, board = self.state, self.board
+        start = turns.hashed(~state.key) % len(self._start_cell)
+        alive = self._start_alive[start]
+        fresh = (
+            (state.cell, self._start_cell[start]),
+            (state.health, board.full_health[self.group] * alive),
+            (state.alive, alive),
+            (state.fielded, alive),
+            (state.acted, alive),
+            (state.action, board.stay[self.group]),
+            (state.reward, 0.0),
+            (state.earlier_reward, 0.0),
+        )
+        for current, value in fresh:
+            current.copy_(torch.where(which[:, None], value, current))
+        state.cycle.masked_fill_(which, 0)
+        state.finished.logical_and_(~which)
+
+    def observe(self) -> Tensor:
+        """float32 (W, N, 13, 13, channels) in MAgent2's layout, zero for the dead. The next call overwrites it."""
+        return self.views.everyone(self.settings.minimap_mode, self.settings.extra_features)
+
+    def sensor(self, neighbourhood: Neighbourhood | None, senses: Senses | None = None) -> BattleSensor:
+        senses = senses or self.settings.senses(self.scenario)
+        return BattleSensor(self.board, self.kernels, senses, neighbourhood, self._look)
+
+    def _look(self) -> Sight:
+        state, views = self.state, self.views
+        health = state.health / self.board.full_health[self.group]
+        return Sight(
+            state.cell,
+            state.alive,
+            self.group,
+            health,
+            state.action,
+            views.minimaps(),
+            lambda: views.everyone(True, True),
+        )
+
+    def survivors(self) -> Tensor:
+        """int64 (W, 2): red's and blue's."""
+        return torch.stack([self.alive[:, slots].sum(1) for slots in self.army_slots], 1)
+
+    def figures(self) -> dict[str, Tensor]:
+        return {"battle/deaths_per_game_step": (self.state.acted & ~self.alive).sum() / len(self.alive)}
+
+    def picture(self) -> Image:
+        return Painter(self).frame()
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return self.state._asdict()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Battle, (self.scenario, self.settings, len(self.finished), self.device, 0), self.state_dict()
+
+    def __setstate__(self, saved: dict[str, Tensor]) -> None:
+        for name, tensor in self.state_dict().items():
+            tensor.copy_(saved[name])
+
+
+def winner(survivors: Tensor) -> Tensor:
+    """1, 0 or -1 for the first column of `survivors` (..., 2). A win takes a clear lead, or a wipe-out."""
+    own, other = survivors.unbind(-1)
+    return (own - other).sign() * (((own - other).abs() >= WINNING_LEAD) | (own.minimum(other) == 0))
+
+
+def expected_agents(size: int, team_sizes: tuple[int, int] | None) -> int:
+    return sum(team_sizes) if team_sizes else int(0.08 * size * size)
+
+
+def _require_memory(
+    size: int, team_sizes: tuple[int, int] | None, worlds: int, on_tensors: bool, device: torch.device
+) -> None:
+    agents = expected_agents(size, team_sizes)
+    per_world = 300 * agents + 12 * size * size if on_tensors else 100 * agents
+    purpose = f"{worlds:,} worlds of map {size:,}, with about {agents:,} agents each"
+    require_memory(12 * size * size + worlds * per_world, device, purpose)

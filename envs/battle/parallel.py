@@ -1,0 +1,178 @@
+"""One world of the engine as a PettingZoo environment, with MAgent2's arguments, names and spaces."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box, Discrete
+from numpy.typing import NDArray
+from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo.utils import OrderEnforcingWrapper
+
+from mfrl.envs.battle.drawing import Window
+from mfrl.envs.battle.engine import Battle
+from mfrl.envs.battle.scenario import ARMIES, VIEW_SIDE, Scenario
+from mfrl.envs.battle.settings import BattleSettings
+from mfrl.envs.battle.views import channel_count
+from mfrl.envs.checks import InputError, parse
+from mfrl.envs.views import TurnByTurn, check_actions, check_seed
+
+MAGENT2_REWARDS = {
+    "step_reward": "step",
+    "dead_penalty": "death",
+    "attack_penalty": "attack",
+    "attack_opponent_reward": "hit",
+    "kill_reward": "kill",
+}
+RENDER_MODES = ("human", "rgb_array")
+
+
+class BattleEnv(ParallelEnv):
+    def __init__(
+        self,
+        scenario: Scenario,
+        map_size: int | None = None,
+        max_cycles: int = 1000,
+        minimap_mode: bool = False,
+        extra_features: bool = False,
+        render_mode: str | None = None,
+        seed: int | None = None,
+        *,
+        name: str | None = None,
+        **options: Any,
+    ) -> None:
+        """`options` are MAgent2's reward arguments, and the rest of `BattleSettings`, such as `team_sizes`."""
+        if render_mode not in (None, *RENDER_MODES):
+            raise InputError(f"render_mode={render_mode!r}: it should be None, 'human' or 'rgb_array'")
+        self.metadata = {"name": name or scenario.name, "render_modes": list(RENDER_MODES), "render_fps": 5}
+        changes = {term: options.pop(key) for key, term in MAGENT2_REWARDS.items() if key in options}
+        options["reward_changes"] = changes | (options.get("reward_changes") or {})
+        options.update(
+            map_size=map_size, max_cycles=max_cycles, minimap_mode=minimap_mode, extra_features=extra_features
+        )
+        settings = parse(BattleSettings, options)
+        if seed is None and settings.rules == "magent2":
+            seed = 0
+        self.battle = battle = Battle(scenario, settings, 1, torch.device("cpu"), check_seed(seed))
+        self.map_size, self.max_cycles = battle.board.size, settings.max_cycles
+        self.minimap_mode, self.extra_features = settings.minimap_mode, settings.extra_features
+        self.render_mode, self._window = render_mode, Window(self.metadata["name"])
+
+        self.possible_agents: list[str] = []
+        self.action_spaces, self.observation_spaces = {}, {}
+        self._channels = []  # by agent
+        groups = [(army, unit) for army in ARMIES for unit in scenario.units]
+        for (army, unit), count in zip(groups, battle.group_sizes, strict=True):
+            names = [f"{army}{unit.name}_{index}" for index in range(count)]
+            channels = channel_count(battle.board, self.minimap_mode, self.extra_features, len(unit.actions))
+            self.possible_agents += names
+            self._channels += [channels] * count
+            self.action_spaces |= {agent: Discrete(len(unit.actions)) for agent in names}
+            space = self._space((VIEW_SIDE, VIEW_SIDE, channels), -3 if self.minimap_mode else -1)
+            self.observation_spaces |= dict.fromkeys(names, space)
+        self._ragged = len(set(self._channels)) > 1 or self._channels[0] != channel_count(
+            battle.board, self.minimap_mode, self.extra_features
+        )
+        self.agents = self.possible_agents[:]
+        self._slots = np.arange(len(self.agents))  # of `agents`, in the engine
+        self._started = False
+
+    def _space(self, shape: tuple[int, ...], reward_channel: int) -> Box:
+        low, high = np.zeros(shape, np.float32), np.full(shape, 2, np.float32)
+        if self.extra_features:
+            terms = self.battle.settings.reward_terms(self.battle.scenario).model_dump(exclude={"kept_on_death"})
+            values = np.array(list(terms.values()))
+            low[..., reward_channel] = min(values.clip(max=0).sum(), float(self.battle.rewards.min()))
+            high[..., reward_channel] = max(values.clip(min=0).sum(), float(self.battle.rewards.max()))
+        return Box(low, high)
+
+    @cached_property
+    def state_space(self) -> Box:
+        channels = channel_count(self.battle.board, False, self.extra_features)
+        return self._space((self.map_size, self.map_size, channels), -1)
+
+    @property
+    def frames(self) -> int:
+        return int(self.battle.state.cycle)
+
+    @property
+    def team_sizes(self) -> list[int]:
+        """How many of each group are alive."""
+        return [int(self.battle.alive[0, slots].sum()) for slots in self.battle.group_slots]
+
+    def observation_space(self, agent: str) -> Box:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Discrete:
+        return self.action_spaces[agent]
+
+    def seed(self, seed: int | None = None) -> None:
+        self.battle.seed(check_seed(seed))
+
+    def reset(
+        self, seed: int | None = None, options: dict | None = None, return_info: bool = False
+    ) -> tuple[dict[str, NDArray], dict[str, dict]]:
+        if seed is not None:
+            self.seed(seed)
+        self.battle.reset()
+        self._started = True
+        alive = self.battle.alive.numpy()[0]
+        self.agents, self._slots = list(compress(self.possible_agents, alive.tolist())), np.flatnonzero(alive)
+        return self._observations(), {agent: {} for agent in self.agents}
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
+        agents, slots, battle = self.agents, self._slots, self.battle
+        everyone = np.zeros(battle.alive.shape, np.int64)
+        everyone[0, slots] = check_actions(self, actions, battle.action_counts.numpy()[slots], self._started)
+        reward, terminated = battle.play(torch.from_numpy(everyone))
+        ended, out_of_time = terminated.numpy()[0, slots], self.frames >= self.max_cycles
+        result = (
+            self._observations(),
+            dict(zip(agents, reward.numpy()[0, slots].tolist(), strict=True)),
+            dict(zip(agents, ended.tolist(), strict=True)),
+            dict.fromkeys(agents, out_of_time),
+            {agent: {} for agent in agents},
+        )
+        stays = ~(ended | out_of_time)
+        self.agents, self._slots = list(compress(agents, stays.tolist())), slots[stays]
+        if self.render_mode == "human":
+            self.render()
+        return result
+
+    def _observations(self) -> dict[str, NDArray]:
+        """In fresh memory, so that the caller may keep them."""
+        views: Any = self.battle.views.of(torch.from_numpy(self._slots), self.minimap_mode, self.extra_features).numpy()
+        if self._ragged:
+            views = [view[..., : self._channels[slot]] for view, slot in zip(views, self._slots.tolist(), strict=True)]
+        return dict(zip(self.agents, views, strict=True))
+
+    def state(self) -> NDArray:
+        return self.battle.views.whole_map(self.extra_features).numpy()
+
+    def render(self) -> NDArray | None:
+        if self.render_mode is None:
+            return None
+        frame = np.array(self.battle.picture())
+        if self.render_mode == "rgb_array":
+            return frame
+        self._window.show(frame)
+        return None
+
+    def close(self) -> None:
+        self._window.close()
+
+
+def constructors(scenario: Scenario, name: str | None = None) -> tuple[Callable, Callable, Callable]:
+    """A scenario's `parallel_env`, `raw_env` and `env`, which take the arguments of `BattleEnv`."""
+    parallel_env = partial(BattleEnv, scenario, name=name)
+
+    def raw_env(*arguments: Any, **options: Any) -> AECEnv:
+        return TurnByTurn(parallel_env(*arguments, **options))
+
+    def env(*arguments: Any, **options: Any) -> AECEnv:
+        return OrderEnforcingWrapper(raw_env(*arguments, **options))
+
+    return parallel_env, raw_env, env

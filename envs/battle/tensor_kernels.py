@@ -1,0 +1,172 @@
+"""The engine's primitives as tensor operations of fixed shape, for CUDA. They also run on the CPU."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mfrl.envs.battle import turns
+from mfrl.envs.battle.board import (
+    DAMAGE_STEPS, DIED, EMPTY, HARMLESS, HIT, HURTS_ENEMY, KILLED, MISSED, MOVED, WALL, WALL_VALUE, WOUND,
+    Board, State, Tally,
+)  # fmt: skip
+
+NEVER = 2**30  # later than any turn
+ROUNDS = 4  # of the attacks' fixed point between two questions to the host; one batch nearly always settles it
+
+
+class Blows(NamedTuple):
+    """The attacks that meet someone they can hurt, sorted by victim and then by turn. All are (W, N)."""
+
+    attacker: Tensor
+    victim: Tensor
+    turn: Tensor
+    damage: Tensor  # in DAMAGE_STEPS; zero where the entry is no attack
+    first: Tensor  # where the victim's entries start
+    health: Tensor  # the victim's, in DAMAGE_STEPS
+
+
+class TensorKernels:
+    def __init__(self, board: Board, compiled: bool = False) -> None:
+        self.board, self.compiled = board, compiled
+        self.use_triton = board.device.type == "cuda" and find_spec("triton") is not None
+        self.turns, self._aim, self._deaths, self._finish = map(
+            self.accelerate, (self._turns, self.aim, deaths, self.finish)
+        )
+
+    def accelerate(self, function: Callable) -> Callable:
+        return torch.compile(function, fullgraph=True, dynamic=False) if self.compiled else function
+
+    def _turns(self, key: Tensor, agents: int) -> Tensor:
+        """The fair turn numbers, (W, N)."""
+        agent = torch.arange(agents, device=key.device)
+        return turns.fair_turn(agent, *turns.turn_keys(key[:, None]), turns.turn_bits(agents))
+
+    def clash(self, state: State, group: Tensor, turn: Tensor) -> Tensor:
+        """Play `state.action` for `state.acted` as if one at a time: attacks, recovery, moves. Returns the events."""
+        target, occupant, blows, death = self._aim(state, group, turn)
+        settled = False
+        while not settled:  # the step's one wait for the device: a fixed number of rounds could be wrong
+            death, settled = self._deaths(blows, death)
+        return self._finish(state, group, turn, target, occupant, death)
+
+    def grid(self, cell: Tensor, present: Tensor) -> Tensor:
+        """int32 (W, cells): what each cell holds. The absent go to the padding's corner, which nobody reads."""
+        agent = torch.arange(cell.shape[1], dtype=torch.int32, device=cell.device).expand_as(cell)
+        return self.board.terrain.repeat(len(cell), 1).scatter_(1, cell * present, agent)
+
+    def _victims(self, state: State, group: Tensor, occupant: Tensor) -> tuple[Tensor, Tensor]:
+        """Whom each agent aims at (itself, if nobody), and the harm that it would do."""
+        victim = torch.where(occupant >= 0, occupant, torch.arange(len(group), device=group.device))
+        aims = state.acted & self.board.is_attack[group, state.action] & (occupant >= 0)
+        return victim, self.board.harm[group, group[victim]] * aims
+
+    def aim(self, state: State, group: Tensor, turn: Tensor) -> tuple[Tensor, Tensor, Blows, Tensor]:
+        target = state.cell + self.board.reach[group, state.action]
+        occupant = self.grid(state.cell, state.acted).gather(1, target).long()
+        victim, harm = self._victims(state, group, occupant)
+        attacker = ((victim << turns.turn_bits(len(group))) + turn).argsort(1)
+        victim = victim.gather(1, attacker)
+        blows = Blows(
+            attacker,
+            victim,
+            turn.gather(1, attacker),
+            (self.board.damage[group] * (harm != HARMLESS)).gather(1, attacker),
+            torch.searchsorted(victim, victim),
+            (state.health * DAMAGE_STEPS).long().gather(1, victim),
+        )
+        return target, occupant, blows, torch.full_like(turn, NEVER)
+
+    def finish(
+        self, state: State, group: Tensor, turn: Tensor, target: Tensor, occupant: Tensor, death: Tensor
+    ) -> Tensor:
+        board = self.board
+        victim, harm = self._victims(state, group, occupant)
+        attacks, died, victims_death = board.is_attack[group, state.action], death < NEVER, death.gather(1, victim)
+        strikes = state.acted & attacks & (turn < death)
+        lands = strikes & (harm != HARMLESS) & (turn <= victims_death)
+        kills = lands & (turn == victims_death)
+        result = torch.where(lands & (harm == HURTS_ENEMY), torch.where(kills, KILLED, HIT), MISSED)
+        event = torch.where(strikes, result, MOVED * state.acted) + DIED * died
+        event = event.scatter_add(1, victim, WOUND * (lands & ~kills))
+
+        taken = torch.zeros_like(turn).scatter_add(1, victim, board.damage[group] * lands)
+        health = state.health - taken / DAMAGE_STEPS + board.recovery[group] * state.acted
+        moves = self._moves(state.acted & ~attacks & ~died, turn, target, occupant, victim, died)
+        state.cell.copy_(torch.where(moves, target, state.cell))
+        state.health.copy_(torch.where(died, 0, health.minimum(board.full_health[group])))
+        state.alive.logical_and_(~died)
+        return event
+
+    def _moves(
+        self, tries: Tensor, turn: Tensor, target: Tensor, occupant: Tensor, ahead: Tensor, died: Tensor
+    ) -> Tensor:
+        """Whose move succeeds. `ahead` is the agent on the target cell, or the mover itself."""
+        free = (occupant == EMPTY) | died.gather(1, ahead)
+        in_time = tries & (free | (turn > turn.gather(1, ahead)))
+        claim = torch.where(in_time, turn, NEVER).int()
+        earliest = claim.new_full((len(turn), len(self.board.terrain)), NEVER).scatter_reduce(1, target, claim, "amin")
+        wins = in_time & (earliest.gather(1, target) == claim)
+        # A queue moves if its head does. Doubling the pointers finds every head with no question to the host.
+        head = torch.where(wins & ~free, ahead, torch.arange(turn.shape[1], device=turn.device))
+        for _ in range(turns.turn_bits(turn.shape[1])):
+            head = head.gather(1, head)
+        return (wins & free).gather(1, head)
+
+    def views(
+        self, state: State, group: Tensor, viewers: Tensor, stride: int, backdrop: Tensor, features: Tensor, out: Tensor
+    ) -> None:
+        """Write into `out` (V, 169, C) what `viewers` (V,) see: indices into W * N, in order, or -1 for a blank.
+
+        Each group has `stride` channels. The view is drawn over `backdrop` (W, G, 169, C), unless that is empty,
+        and `features` (V, E) fill the last channels.
+        """
+        board, shown, viewers = self.board, viewers >= 0, viewers.clamp(min=0)
+        world, own = (viewers // len(group))[:, None], group[viewers % len(group)]
+        other = self.grid(state.cell, state.alive)[world, state.cell.view(-1)[viewers, None] + board.view_offsets]
+        agent = other.clamp(min=0).long()
+        if len(backdrop):
+            out.copy_(backdrop[world[:, 0], own])
+        else:
+            out.zero_()
+        out[:, :, out.shape[2] - features.shape[1] :] = features[:, None]
+        rows, start = out.flatten(1), board.view_places * out.shape[2]
+        channel = start + 1 + (group[agent] - own[:, None]) % board.groups * stride
+        rows.scatter_(1, start.expand_as(other), (other == WALL).float())
+        rows.scatter_(1, channel, (other >= 0).float())
+        rows.scatter_(1, channel + 1, (state.health / board.full_health[group])[world, agent] * (other >= 0))
+        rows *= shown[:, None]
+
+    def tally(self, tally: Tally, cell: Tensor, alive: Tensor, viewer: Tensor, kind: Tensor, value: Tensor) -> Tensor:
+        """int8 (W, N, width), zero for the dead. `viewer`, `kind` and `value` are int64 (W, N): see `Tally`."""
+        grid = self.grid(cell, alive)
+        if self.use_triton:
+            from mfrl.envs.battle.triton_kernels import tally_on_grid
+
+            return tally_on_grid(tally, grid, cell, alive, viewer, kind, value)
+        world = torch.arange(len(cell), device=cell.device)[:, None, None]
+        other = grid[world, cell[..., None] + tally.offsets]  # (W, N, K)
+        agent = other.clamp(min=0)
+        kinds = torch.where(other >= 0, kind[world, agent], tally.columns.shape[2] - 1)
+        values = torch.where(other >= 0, value[world, agent], WALL_VALUE * (other == WALL))
+        column = tally.columns[viewer[..., None], torch.arange(len(tally.offsets), device=cell.device), kinds].long()
+        amounts = (values * tally.weights >> 8) * ((column >= 0) & alive[..., None])
+        return amounts.new_zeros(*cell.shape, tally.width).scatter_add(2, column.clamp(min=0), amounts).to(torch.int8)
+
+
+def deaths(blows: Blows, death: Tensor) -> tuple[Tensor, Tensor]:
+    """Refine the turn at which each agent dies, (W, N), and say whether it has settled.
+
+    A blow counts if its attacker is still alive, and who is alive depends on the blows that count.
+    """
+    for _ in range(ROUNDS):
+        before = death
+        dealt = blows.damage * (blows.turn < death.gather(1, blows.attacker))
+        total = dealt.cumsum(1)
+        lethal = total - (total - dealt).gather(1, blows.first) > blows.health
+        death = torch.full_like(death, NEVER).scatter_reduce(
+            1, blows.victim, torch.where(lethal, blows.turn, NEVER), "amin"
+        )
+    return death, (death == before).all()

@@ -1,0 +1,44 @@
+"""`tally` in Triton. As tensor operations it writes several numbers for each cell in each view, mostly empty ones."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from mfrl.envs.battle.board import WALL, WALL_VALUE, Tally
+
+WARPS = 4
+LANES = 32 * WARPS  # one thread per agent, so that no two write to one row
+
+
+def tally_on_grid(
+    tally: Tally, grid: Tensor, cell: Tensor, alive: Tensor, viewer: Tensor, kind: Tensor, value: Tensor
+) -> Tensor:
+    out = torch.zeros(*cell.shape, tally.width, dtype=torch.int8, device=cell.device)
+    _tally[(triton.cdiv(cell.numel(), LANES),)](
+        out, grid, cell, alive, viewer.contiguous(), kind.contiguous(), value.contiguous(),
+        tally.offsets, tally.columns, tally.weights, cell.numel(), cell.shape[1], grid.shape[1],
+        tally.width, len(tally.offsets), tally.columns.shape[2], WALL, WALL_VALUE, LANES, num_warps=WARPS,
+    )  # fmt: skip
+    return out
+
+
+@triton.jit
+def _tally(  # type: ignore[no-untyped-def]  # Triton reads annotations as its own types
+    out, grid, cell, alive, viewer, kind, value, offsets, columns, weights, slots, agents, cells,
+    width, reach: tl.constexpr, kinds, wall: tl.constexpr, wall_value: tl.constexpr, lanes: tl.constexpr,
+):  # fmt: skip
+    slot = tl.program_id(0).to(tl.int64) * lanes + tl.arange(0, lanes)
+    looks = tl.load(alive + slot, slot < slots, 0) != 0
+    world = slot // agents
+    here = grid + world * cells + tl.load(cell + slot, looks, 0)
+    table = columns + tl.load(viewer + slot, looks, 0) * reach * kinds
+    for index in range(reach):
+        other = tl.load(here + tl.load(offsets + index), looks, -1)
+        is_agent = other >= 0
+        its_kind = tl.load(kind + world * agents + other, is_agent, kinds - 1)
+        column = tl.load(table + index * kinds + its_kind, is_agent | (other == wall), -1)
+        its_value = tl.load(value + world * agents + other, is_agent & (column >= 0), wall_value)
+        entry = out + slot * width + column
+        total = tl.load(entry, column >= 0, 0) + (its_value * tl.load(weights + index) >> 8)
+        tl.store(entry, total.to(tl.int8), column >= 0)
