@@ -1,0 +1,3 @@
+# The lowest Fourier modes.
+name: circular
+size: 16

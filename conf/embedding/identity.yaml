@@ -1,0 +1,2 @@
+# The population itself: rewards come straight from the game.
+name: identity

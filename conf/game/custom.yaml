@@ -1,0 +1,2 @@
+name: custom
+source: ???  # a Python file or module that defines `game`

@@ -1,0 +1,24 @@
+defaults:
+  - hydra_settings
+  - _self_
+  - game: beach_bar
+  - embedding: identity
+  - evaluation: exact  # it sets iterations, alpha_lam, beta, average and tolerance too
+
+solver: single_loop  # or a baseline: fixed_point, damped_fixed_point, fictitious_play
+damping: 0.1  # damped_fixed_point moves this share of the way
+schedule: constant  # alpha_lam, beta and eta as given; or theorem
+eta: 0.0  # the uniform policy's share
+theorem:  # alpha = c_alpha T^(-2/5), beta = c_beta T^(-4/5), eta = c_eta / T, for T iterations
+  c_alpha: 1.0
+  c_beta: 1.0
+  c_eta: 1.0
+reward_model:  # r(s, a, z), through which every embedding but identity is seen
+  populations: 2048
+  steps: 3000
+  learning_rate: 0.01
+  hidden: 64
+  penalty: 0.0001  # the weight of the learned embedding's covariance penalty
+seed: 0
+threads: 1
+run_dir: null

@@ -1,0 +1,95 @@
+"""Mean-field games whose states fill the unit cube, given by a simulator."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mfrl.games.finite import FiniteGame, require_table_memory
+from mfrl.games.validation import check_counts, check_objective, finite_tensor
+
+NOISE_DRAWS = 1024  # for each state and action, when the simulator is turned into a table
+
+
+class Population(NamedTuple):
+    points: Tensor  # (m, dimensions)
+    weights: Tensor  # (m,), summing to 1
+
+
+class ContinuousGame:
+    """States are in [0, 1] on each axis; moves wrap round if `periodic`, and otherwise stop at the walls.
+
+    `reward(states, population)` maps states (n, dimensions) to the reward of every action (n, actions).
+    `move(states, actions, noise)` gives the next states, for actions (n,) and standard normal noise shaped like
+    the states. With `coupled_moves` it takes the population as a fourth argument.
+    `grid` is the number of points on each axis at which solutions are reported and judged.
+    """
+
+    def __init__(
+        self,
+        *,
+        dimensions: int,
+        actions: int,
+        reward: Callable[[Tensor, Population], Tensor],
+        move: Callable[..., Tensor],
+        gamma: float,
+        lam: float,
+        grid: int,
+        periodic: bool = False,
+        coupled_moves: bool = False,
+    ) -> None:
+        check_counts(dimensions=dimensions, actions=actions, grid=grid)
+        check_objective(gamma, lam)
+        require_table_memory(grid**dimensions, actions)
+        self.dimensions, self.actions, self.gamma, self.lam = dimensions, actions, gamma, lam
+        self.grid, self.periodic, self.coupled_moves = grid, periodic, coupled_moves
+        self._reward, self._move = reward, move
+        self._first_point = 0.0 if periodic else 0.5  # in cells: between walls, points are the cells' centres
+        axis = (torch.arange(grid, dtype=torch.float64) + self._first_point) / grid
+        self.points = torch.cartesian_prod(*[axis] * dimensions).reshape(-1, dimensions)  # (grid ** dimensions, d)
+
+    def reward(self, states: Tensor, population: Population) -> Tensor:
+        return finite_tensor(self._reward(states, population), (len(states), self.actions), states.dtype, "the reward")
+
+    def move(self, states: Tensor, actions: Tensor, noise: Tensor, population: Population | None) -> Tensor:
+        moved = self._move(states, actions, noise, *([population] if self.coupled_moves else []))
+        moved = finite_tensor(moved, tuple(states.shape), states.dtype, "the result of move")
+        return moved % 1 if self.periodic else moved.clamp(0, 1)
+
+    def cells(self, states: Tensor) -> Tensor:
+        """The index in `points` nearest to each of `states` (n, dimensions)."""
+        nearest = (states * self.grid + (0.5 - self._first_point)).long()
+        nearest = nearest % self.grid if self.periodic else nearest.clamp(max=self.grid - 1)
+        return (nearest * self.grid ** torch.arange(self.dimensions - 1, -1, -1)).sum(-1)
+
+    @cached_property
+    def on_grid(self) -> FiniteGame:
+        """The finite game on `points`."""
+        return FiniteGame(
+            states=len(self.points),
+            actions=self.actions,
+            reward=self.grid_reward,
+            transitions=self.grid_transitions if self.coupled_moves else self.grid_transitions(None),
+            gamma=self.gamma,
+            lam=self.lam,
+        )
+
+    def grid_reward(self, weights: Tensor) -> Tensor:
+        points = self.points.float()  # a user's function sees float32 from every solver
+        return self.reward(points, Population(points, weights.float()))
+
+    def grid_transitions(self, weights: Tensor | None) -> Tensor:
+        """Count where the simulator sends each point under evenly spread noise: (points, actions, points)."""
+        points, count = self.points.float(), len(self.points)
+        population = None if weights is None else Population(points, weights.float())
+        even = torch.quasirandom.SobolEngine(self.dimensions).draw(NOISE_DRAWS) + 0.5 / NOISE_DRAWS
+        noise = torch.special.ndtri(even).repeat(count, 1)
+        states = points.repeat_interleave(NOISE_DRAWS, dim=0)
+        rows = torch.arange(count).repeat_interleave(NOISE_DRAWS) * count
+        tables = []
+        for action in range(self.actions):
+            moved = self.move(states, torch.full((len(states),), action), noise, population)
+            tables.append(torch.bincount(rows + self.cells(moved), minlength=count**2).view(count, count))
+        return torch.stack(tables, dim=1).double() / NOISE_DRAWS

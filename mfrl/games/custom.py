@@ -1,0 +1,27 @@
+"""A user's own game, named on the command line."""
+
+import runpy
+from importlib import import_module
+from pathlib import Path
+
+from mfrl.envs.checks import InputError, Settings
+from mfrl.games.continuous import ContinuousGame
+from mfrl.games.finite import FiniteGame
+
+
+class Custom(Settings):
+    source: str  # a Python file or an importable module that defines `game`
+
+    def build(self) -> FiniteGame | ContinuousGame:
+        is_file = self.source.endswith(".py")
+        if is_file and not Path(self.source).is_file():
+            raise InputError(f"game.source={self.source}: there is no such file")
+        if not is_file and not all(part.isidentifier() for part in self.source.split(".")):
+            raise InputError(f"game.source={self.source}: it should be a .py file or the name of a module")
+        try:
+            names = runpy.run_path(self.source) if is_file else vars(import_module(self.source))
+        except ModuleNotFoundError as error:
+            raise InputError(f"game.source={self.source}: {error}") from None
+        if not isinstance(names.get("game"), FiniteGame | ContinuousGame):
+            raise InputError(f"game.source={self.source}: it should set `game` to a FiniteGame or a ContinuousGame")
+        return names["game"]

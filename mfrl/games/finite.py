@@ -1,0 +1,63 @@
+"""Stationary, discounted, entropy-regularised mean-field games with finitely many states."""
+
+from collections.abc import Callable
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from mfrl.envs.checks import require_memory
+from mfrl.games.validation import check_counts, check_objective, finite_tensor, stochastic_tensor
+
+Table = Tensor | ArrayLike | Callable[[Tensor], Tensor | ArrayLike]
+
+
+class FiniteGame:
+    """`reward` is (states, actions) and `transitions` is (states, actions, next states).
+
+    Each is an array, or a function that makes one from the population, a float64 tensor (states,).
+    `gamma` is the discount and `lam` weighs the policy's entropy.
+    """
+
+    def __init__(
+        self, *, states: int, actions: int, reward: Table, transitions: Table, gamma: float, lam: float
+    ) -> None:
+        check_counts(states=states, actions=actions)
+        check_objective(gamma, lam)
+        self.states, self.actions, self.gamma, self.lam = states, actions, gamma, lam
+        self.coupled_moves = callable(transitions)
+        self._reward = reward
+        self._transitions = transitions if callable(transitions) else stochastic_tensor(transitions, states, actions)
+        # Faults show now if they can; every later call is checked too.
+        self.reward(self.uniform_population())
+        self.transitions(self.uniform_population())
+
+    def reward(self, population: Tensor) -> Tensor:
+        values = self._reward(population) if callable(self._reward) else self._reward
+        return finite_tensor(values, (self.states, self.actions), torch.float64, "the reward")
+
+    def transitions(self, population: Tensor) -> Tensor:
+        if callable(self._transitions):
+            return stochastic_tensor(self._transitions(population), self.states, self.actions)
+        return self._transitions
+
+    def with_reward(self, reward: Table) -> "FiniteGame":
+        return FiniteGame(
+            states=self.states,
+            actions=self.actions,
+            reward=reward,
+            transitions=self._transitions,
+            gamma=self.gamma,
+            lam=self.lam,
+        )
+
+    def uniform_population(self) -> Tensor:
+        return torch.full((self.states,), 1 / self.states, dtype=torch.float64)
+
+    def uniform_policy(self) -> Tensor:
+        return torch.full((self.states, self.actions), 1 / self.actions, dtype=torch.float64)
+
+
+def require_table_memory(states: int, actions: int) -> None:
+    """Building and solving hold about four float64 copies of the transition table."""
+    require_memory(4 * 8 * states * actions * states, torch.device("cpu"), f"a game with {states:,} states")

@@ -1,0 +1,53 @@
+"""How far a population and a policy are from an equilibrium, judged with the game's true model."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mfrl.games import FiniteGame
+from mfrl.solvers.mdp import best_response, settle
+
+
+class Profile(NamedTuple):
+    """What every solver yields, in float64; for a continuous game, on its grid."""
+
+    population: Tensor  # (states,)
+    policy: Tensor  # (states, actions)
+
+
+class Gaps(NamedTuple):
+    """Each is zero at an equilibrium. `m` is the policy's own stationary population."""
+
+    exploitability: float  # what a best response to m gains, on average over m
+    policy_gap: float  # L1 from the policy to that best response, on average over m
+    population_gap: float  # L1 from the population to m
+
+    @property
+    def residual(self) -> float:
+        """Exploitability is quadratic in the error and has the reward's units, so convergence is judged by this."""
+        return max(self.policy_gap, self.population_gap)
+
+
+def measure(game: FiniteGame, profile: Profile) -> Gaps:
+    population, policy = profile
+    log_policy = policy.clamp(min=torch.finfo(policy.dtype).tiny).log()
+    stationary, chain = settle(game, log_policy, population)
+    reward = game.reward(stationary)
+    response, best_values = best_response(chain, reward)
+    return Gaps(
+        exploitability=max(float(stationary @ (best_values - chain.values(reward))), 0.0),
+        policy_gap=float(stationary @ (response.exp() - policy).abs().sum(-1)),
+        # The second term is zero unless the search for a stationary population failed.
+        population_gap=l1(population, stationary) + l1(chain.step(stationary), stationary),
+    )
+
+
+def l1(first: Tensor, second: Tensor) -> float:
+    return float((first - second).abs().sum())
+
+
+def circular_wasserstein(first: Tensor, second: Tensor) -> float:
+    """Wasserstein-1 between two populations (n,) on evenly spaced points of a circle of length 1."""
+    surplus = (first - second).cumsum(0)
+    return float((surplus - surplus.median()).abs().mean())

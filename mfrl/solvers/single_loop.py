@@ -1,0 +1,56 @@
+"""Algorithm 1 of Xie et al. (2021): play, evaluate the policy, take one mirror step."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from mfrl.games import FiniteGame
+from mfrl.mirror import mirror_step
+from mfrl.solvers.config import StepSizes
+from mfrl.solvers.metrics import Profile
+
+
+class Evaluation(Protocol):
+    """A way to hold the population and the policy, and to estimate the policy's Q-function."""
+
+    def play(self, beta: float) -> None:
+        """Lines 4 and 5: each agent moves with probability `beta`."""
+
+    def evaluate(self) -> None:
+        """Line 6: estimate Q, for the population as it was before the move."""
+
+    def improve(self, alpha: float, eta: float) -> None:
+        """Line 7: equations 8 and 9."""
+
+    def profile(self) -> Profile: ...
+
+
+def single_loop(evaluation: Evaluation, steps: StepSizes) -> Iterator[Profile]:
+    while True:
+        evaluation.play(steps.beta)
+        evaluation.evaluate()
+        evaluation.improve(steps.alpha, steps.eta)
+        yield evaluation.profile()
+
+
+class Tabular:
+    """The population, the policy and Q as tables."""
+
+    def __init__(self, game: FiniteGame) -> None:
+        self.game = game
+        self.population = game.uniform_population()
+        self.log_policy = game.uniform_policy().log()
+        self.q = torch.zeros_like(self.log_policy)
+
+    def improve(self, alpha: float, eta: float) -> None:
+        self.log_policy = mirror_step(self.log_policy, self.q, alpha, self.game.lam, eta)
+
+    def profile(self) -> Profile:
+        return Profile(self.population, self.log_policy.exp())
+
+
+def choose_players(agents: int, beta: float) -> Tensor:
+    """The indices of the agents who play in this iteration."""
+    return (torch.rand(agents) < beta).nonzero()[:, 0]
