@@ -1,6 +1,6 @@
 """Checks on what users give us, and the one error that they raise."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 import psutil
@@ -27,7 +27,7 @@ def parse(model: type[Model], values: Mapping[str, Any], prefix: str = "") -> Mo
         return model.model_validate(values)
     except ValidationError as failure:
         error = failure.errors()[0]
-        key = prefix + ".".join(map(str, error["loc"]))
+        key = prefix + ".".join(_keys(values, error["loc"]))
         if error["type"] == "extra_forbidden":
             known = f"; the keys are {', '.join(model.model_fields)}" if len(error["loc"]) == 1 else ""
             raise InputError(f"unknown key {key}{known}") from None
@@ -36,6 +36,14 @@ def parse(model: type[Model], values: Mapping[str, Any], prefix: str = "") -> Mo
         if error["type"] == "missing":
             raise InputError(f"{key} is missing") from None
         raise InputError(f"{key}={error['input']!r}: {error['msg'].replace('Input should', 'it should')}") from None
+
+
+def _keys(values: Any, location: tuple[int | str, ...]) -> Iterator[str]:
+    """The user's keys along `location`, without the names that pydantic gives to a union's members."""
+    for depth, part in enumerate(location, 1):
+        if isinstance(values, Mapping) and (part in values or depth == len(location)):
+            values = values.get(part)
+            yield str(part)
 
 
 def choose_device(name: str | torch.device) -> torch.device:

@@ -6,6 +6,7 @@ Shapes: W worlds, N agent slots in each, A actions.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import torch
@@ -90,8 +91,8 @@ class Worlds(ABC):
         """bool (W, N): whose actions count in the next step."""
         return self.alive & ~self.finished[:, None]
 
-    def figures(self) -> dict[str, Tensor]:
-        """Scalars for the dashboard, which averages them over steps."""
+    def figures(self) -> dict[str, tuple[Tensor, Tensor | int]]:
+        """For the dashboard, after a step: each figure's total, and the count that the total is over."""
         return {}
 
     def picture(self) -> "Image | None":
@@ -112,6 +113,10 @@ class Worlds(ABC):
         self.restart(restarted)
         return reward, terminated, restarted
 
+    @cached_property
+    def _fewest_actions(self) -> int:
+        return int(self.action_counts.min())
+
     def check(self, actions: Tensor) -> None:
         alive = self.alive
         if not isinstance(actions, Tensor) or (actions.dtype, actions.shape) != (torch.int64, alive.shape):
@@ -119,8 +124,8 @@ class Worlds(ABC):
             raise InputError(f"actions should be an int64 tensor of shape {tuple(alive.shape)}, not {given}")
         if actions.device != alive.device:
             raise InputError(f"actions are on {actions.device}, but the worlds are on {alive.device}")
-        lowest, highest = actions.aminmax()
-        if (lowest >= 0) & (highest < self.action_counts.min()):
+        lowest, highest = map(int, actions.aminmax())
+        if lowest >= 0 and highest < self._fewest_actions:
             return
         for world, agent in (self.acting & ((actions < 0) | (actions >= self.action_counts))).nonzero()[:1].tolist():
             raise InputError(

@@ -1,1 +1,13 @@
 """Mean-field multi-agent reinforcement learning."""
+
+from importlib import import_module
+from typing import Any
+
+# Loaded on first use, so that importing an environment does not import Hydra or TensorBoard.
+_HOMES = {"load_policy": "mfrl.policy", "train": "mfrl.api", "InputError": "mfrl.envs.checks"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'mfrl' has no attribute {name!r}")

@@ -36,6 +36,9 @@ def main() -> None:
         return
     if command not in COMMANDS:
         sys.exit(f"mfrl: unknown command {command!r}; the commands are {', '.join(COMMANDS)}")
+    keys = {argument.partition("=")[0] for argument in arguments}
+    if "env.id" in keys and "env" not in keys:
+        arguments.append("env=pettingzoo")
     sys.argv = [f"mfrl {command}", *map(quote_paths, arguments), f"hydra.job.name={command}"]
     sys.argv[1:] = sorted(sys.argv[1:], key=_is_override)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra hands its errors on
@@ -61,11 +64,23 @@ def _is_override(argument: str) -> bool:
 def _run(config: DictConfig) -> None:
     job = HydraConfig.get()
     values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
-    if "run_dir" in values and not values.get("resume"):
+    if values.get("resume"):
+        values = _typed_values(config, job.overrides.task)
+    elif "run_dir" in values:
         values["run_dir"] = _run_directory(values["run_dir"], job)
     if job.mode == RunMode.MULTIRUN and "workers" in values:
         values["workers"] = values["workers"] or 1  # the launcher decides what runs side by side
     import_module(f"mfrl.commands.{job.job.name}").run(values)
+
+
+def _typed_values(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
+    """By dotted key. A group, such as `algo`, stands for its name."""
+    keys = [override.partition("=")[0].lstrip("+~") for override in overrides]
+    keys = [f"{key}.name" if key in ("env", "algo") else key for key in keys]
+    chosen = {key: OmegaConf.select(config, key, default="") for key in keys}
+    return {
+        key: OmegaConf.to_container(value) if OmegaConf.is_config(value) else value for key, value in chosen.items()
+    }
 
 
 def _run_directory(chosen: object, job: Any) -> str:

@@ -1,7 +1,9 @@
 """Many battles at once. Agents keep their slots: red's unit types first, then blue's."""
 
 import secrets
+from functools import reduce
 from itertools import accumulate, pairwise
+from operator import and_
 from typing import Any
 
 import numpy as np
@@ -58,6 +60,10 @@ class Battle(Worlds):
 
         self.state = State.blank(worlds, len(self.group), device)
         self.alive, self.finished = self.state.alive, self.state.finished
+        # The same memory as the kernels hold it. A step is written in what NumPy and torch have in common,
+        # because on the CPU a small NumPy operation takes a fifth of the time.
+        self._native = State(*map(self.kernels.native, self.state))
+        self._native_rewards = self.kernels.native(self.rewards)
         # A game ends when one of these has nobody left.
         parts = self.army_slots if settings.rules == "fair" else self.group_slots
         self._vital = [slots for slots in parts if slots.stop > slots.start]
@@ -76,35 +82,35 @@ class Battle(Worlds):
         self.state.key.copy_(torch.from_numpy(keys))
 
     def play(self, actions: Tensor) -> Outcome:
-        state = self.state
-        state.acted.copy_(self.acting)
-        state.action.copy_(actions.clamp(0, self.board.actions - 1))  # the dead's may be anything
-        return self._end_step(self.kernels.clash(state, self.group, self._turns()))
+        state = self._native
+        state.acted[:] = state.alive & ~state.finished[:, None]
+        torch.clamp(actions, 0, self.board.actions - 1, out=self.state.action)  # the dead's may be anything
+        reward, terminated = self._end_step(self.kernels.clash(state, self.group, self._turns()))
+        return Outcome(self.kernels.tensor(reward), self.kernels.tensor(terminated))
 
-    def _turns(self) -> Tensor:
+    def _turns(self) -> Any:
         state = self.state
         if self.settings.rules == "fair":
-            return self.kernels.turns(state.key.add_(1), len(self.group))
+            self._native.key[:] += 1
+            return self.kernels.turns(self._native.key, len(self.group))
         # MAgent2's shuffle is serial, so it runs on the host.
         keys, attacking = state.key.cpu(), state.acted & self.board.is_attack[self.group, state.action]
         turn = turns.magent2_turns(keys.numpy(), attacking.cpu().numpy())
         state.key.copy_(keys)
-        return torch.from_numpy(turn).to(self.device)
+        return self.kernels.native(torch.from_numpy(turn).to(self.device))
 
-    def end_step(self, event: Tensor) -> Outcome:
-        state = self.state
-        reward = self.rewards.index_select(0, event.view(-1)).view_as(event)
-        state.earlier_reward.copy_(state.reward)
-        state.reward.copy_(reward)
-        state.cycle.add_(~state.finished)
-        # As bytes, because torch is several times slower at `any` and `sum` on bools.
-        alive = state.alive.to(torch.uint8)
-        goes_on = torch.stack([alive[:, slots].amax(1) for slots in self._vital]).amin(0).bool()
-        state.finished.copy_(~goes_on | (state.cycle >= self.settings.max_cycles))
-        return Outcome(reward, state.acted & ~(state.alive & goes_on[:, None]))
+    def end_step(self, event: Any) -> tuple[Any, Any]:
+        state = self._native
+        reward = self._native_rewards.take(event)
+        state.earlier_reward[:] = state.reward
+        state.reward[:] = reward
+        state.cycle[:] += ~state.finished
+        goes_on = reduce(and_, [state.alive[:, slots].any(1) for slots in self._vital])
+        state.finished[:] = ~goes_on | (state.cycle >= self.settings.max_cycles)
+        return reward, state.acted & ~(state.alive & goes_on[:, None])
 
     def restart(self, which: Tensor) -> None:
-        if which.is_cuda or which.any():  # on a GPU, asking would cost more than doing
+        if which.is_cuda or which.numpy().any():  # on a GPU, asking would cost more than doing
             self._restart_some(which)
 
     def _restart(self, which: Tensor) -> None:
@@ -151,8 +157,10 @@ class Battle(Worlds):
         """int64 (W, 2): red's and blue's."""
         return torch.stack([self.alive[:, slots].sum(1) for slots in self.army_slots], 1)
 
-    def figures(self) -> dict[str, Tensor]:
-        return {"battle/deaths_per_game_step": (self.state.acted & ~self.alive).sum() / len(self.alive)}
+    def figures(self) -> dict[str, tuple[Tensor, Tensor | int]]:
+        acted = self.state.acted
+        games = (self.finished & acted.any(1)).sum()
+        return {"play/kills_per_game": ((acted & ~self.alive).count_nonzero(), games)}
 
     def picture(self) -> Image:
         return Painter(self).frame()

@@ -4,20 +4,40 @@
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 from torch import Tensor
 
 from mfrl.envs.battle import turns
 from mfrl.envs.battle.board import (
-    DAMAGE_STEPS, DIED, EMPTY, HARMLESS, HIT, HURTS_ENEMY, KILLED, MISSED, MOVED, WALL, WALL_VALUE, WOUND,
-    Board, State, Tally,
+    DAMAGE_STEPS,
+    DIED,
+    EMPTY,
+    HARMLESS,
+    HIT,
+    HURTS_ENEMY,
+    KILLED,
+    MISSED,
+    MOVED,
+    VIEW_CELLS,
+    WALL,
+    WALL_VALUE,
+    WOUND,
+    Board,
+    State,
+    Tally,
 )  # fmt: skip
+from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE
 
-kernel = njit(cache=True, nogil=True)
+kernel = njit(cache=True, error_model="numpy")
+# These allocate nothing, so they can do without reference counts, whose atomic updates stall the stores.
+leaf = njit(cache=True, error_model="numpy", _nrt=False)
+MOVER, ATTACKER = 1, 2
 at = np.uint64  # an unsigned index spares Numba's check for a negative one
 
 
@@ -34,44 +54,69 @@ class NumbaKernels:
             board.full_health,
         )
         self.unit_tables = [table.numpy() for table in tables]
+        self._canvases: dict[int, tuple[NDArray, NDArray, NDArray]] = {}
 
     def accelerate(self, function: Callable) -> Callable:
         return function  # on the CPU, torch.compile is slower than no compiler
 
-    def turns(self, key: Tensor, agents: int) -> Tensor:
-        return torch.from_numpy(turns.fair_turns(key.numpy(), agents, turns.turn_bits(agents)))
+    native = staticmethod(Tensor.numpy)
+    tensor = staticmethod(torch.from_numpy)
 
-    def clash(self, state: State, group: Tensor, turn: Tensor) -> Tensor:
-        arrays = (state.cell, state.health, state.alive, state.acted, state.action, group, turn)
-        span = 1 << turns.turn_bits(len(group))
-        return torch.from_numpy(_clash(self.grid, span, *(array.numpy() for array in arrays), *self.unit_tables))
+    def turns(self, key: Any, agents: int) -> NDArray:
+        return turns.fair_turns(key, agents, turns.turn_bits(agents))
+
+    def clash(self, state: State, group: Tensor, turn: Any) -> NDArray:
+        arrays: Any = (state.cell, state.health, state.alive, state.acted, state.action, group.numpy(), turn)
+        return _clash(self.grid, 1 << turns.turn_bits(turn.shape[1]), *arrays, *self.unit_tables)
 
     def views(
         self, state: State, group: Tensor, viewers: Tensor, stride: int, backdrop: Tensor, features: Tensor, out: Tensor
     ) -> None:
-        board = self.board
-        arrays = (
-            state.cell, state.health, state.alive, group, board.full_health, board.view_offsets, board.view_places,
-            viewers, backdrop, features, out,
-        )  # fmt: skip
-        _views(self.grid, stride, *(array.numpy() for array in arrays))
+        channels = out.shape[-1]
+        arrays: Any = (state.cell, state.health, state.alive, group.numpy(), self.unit_tables[-1], viewers.numpy())
+        backdrops, rows = (array.numpy().reshape(-1, VIEW_CELLS * channels) for array in (backdrop, out))
+        _views(*self._canvas(channels), self.board.width, stride, *arrays, backdrops, features.numpy(), rows)
+
+    def _canvas(self, channels: int) -> tuple[NDArray, NDArray, NDArray]:
+        """The walls on a scratch map (cells, channels), the same memory flat, and the view's disc (169 * channels)."""
+        if channels not in self._canvases:
+            canvas = np.zeros((len(self.grid), channels), np.float32)
+            in_disc = np.zeros((VIEW_CELLS, channels), np.float32)
+            canvas[self.grid == WALL, 0] = in_disc[self.board.view_places.numpy()] = 1
+            self._canvases[channels] = canvas, canvas.ravel(), in_disc.ravel()
+        return self._canvases[channels]
 
     def tally(self, tally: Tally, cell: Tensor, alive: Tensor, viewer: Tensor, kind: Tensor, value: Tensor) -> Tensor:
         arrays = (cell, alive, viewer, kind, value, tally.offsets, tally.columns, tally.weights)
         return torch.from_numpy(_tally(self.grid, tally.width, *(array.numpy() for array in arrays)))
 
 
-@kernel
+@leaf
 def _put(grid: NDArray, cell: NDArray, present: NDArray) -> None:
     for agent in range(len(cell)):
         # The absent go to the padding's corner, which nobody reads: that is cheaper than a branch.
         grid[at(cell[agent] * present[agent])] = agent
 
 
-@kernel
+@leaf
 def _take_off(grid: NDArray, cell: NDArray, present: NDArray) -> None:
     for agent in range(len(cell)):
         grid[at(cell[agent] * present[agent])] = EMPTY
+
+
+@leaf
+def _line_up(role: NDArray, wanted: int, by_turn: NDArray, queue: NDArray) -> int:
+    """List in `queue` the agents with the `wanted` role, by turn."""
+    count = 0
+    for first in range(0, len(role), 64):
+        mask = at(0)
+        for bit in range(64):
+            mask |= at(role[at(first + bit)] == wanted) << at(bit)
+        while mask:
+            queue[at(count)] = by_turn[at(first) + trailing_zeros(mask)]
+            mask &= mask - at(1)
+            count += 1
+    return count
 
 
 @kernel
@@ -81,28 +126,20 @@ def _clash(
     recovery: NDArray, full_health: NDArray,
 ) -> NDArray:  # fmt: skip
     worlds, agents = cells.shape
-    events = np.empty((worlds, agents), np.int32)
-    by_turn = np.empty(span, np.uint32)
-    # Index `agents` stands for a turn that nobody has.
-    role, target = np.zeros(agents + 1, np.uint8), np.empty(agents, np.uint32)
-    attackers, movers = np.empty(agents + 1, np.uint32), np.empty(agents + 1, np.uint32)
+    events = np.empty((worlds, agents), np.int64)
+    by_turn, role = np.zeros(span, np.uint32), np.zeros(span, np.uint8)
+    target, queue = np.empty(agents, np.uint32), np.empty(agents, np.uint32)
     for world in range(worlds):
         cell, health, alive, acted, event = cells[world], healths[world], alives[world], acteds[world], events[world]
         _put(grid, cell, acted)
-        by_turn[:] = agents
+        role[:] = 0
         for agent in range(agents):
-            kind, action = at(group[agent]), at(actions[world, agent])
-            by_turn[at(turn[world, agent])] = agent
+            kind, action, when = at(group[agent]), at(actions[world, agent]), at(turn[world, agent])
             target[agent] = cell[agent] + reach[kind, action]
-            role[agent] = acted[agent] * (1 + is_attack[kind, action])
             event[agent] = acted[agent] * MOVED
-        attacks = moves = 0
-        for agent in by_turn:
-            attackers[at(attacks)], movers[at(moves)] = agent, agent
-            attacks += role[agent] >> 1
-            moves += role[agent] & 1
+            by_turn[when], role[when] = agent, acted[agent] * (ATTACKER if is_attack[kind, action] else MOVER)
 
-        for agent in attackers[:attacks]:
+        for agent in queue[: _line_up(role, ATTACKER, by_turn, queue)]:
             if not alive[agent]:
                 continue
             result, victim = MISSED, grid[target[agent]]
@@ -121,71 +158,83 @@ def _clash(
             gain = recovery[kind] * np.float32(acted[agent] & alive[agent])
             health[agent] = min(health[agent] + gain, full_health[kind])
 
-        for agent in movers[:moves]:
+        for agent in queue[: _line_up(role, MOVER, by_turn, queue)]:
             if alive[agent]:
-                here, there = cell[agent], target[agent]
-                there = here + (there - here) * (grid[there] == EMPTY)
-                grid[at(here)] = EMPTY
-                grid[at(there)] = agent
-                cell[agent] = there
+                # Only the values written depend on the outcome, not their addresses, so the processor can run ahead.
+                here, there = at(cell[agent]), at(target[agent])
+                ahead = grid[there]
+                free = ahead == EMPTY
+                grid[here] = EMPTY if free else np.int32(agent)
+                grid[there] = np.int32(agent) if free else ahead
+                cell[agent] = there if free else here
         _take_off(grid, cell, acted)
     return events
 
 
-@kernel
+@leaf
 def _surroundings(grid: NDArray, cell: int, offsets: NDArray, found: NDArray) -> int:
-    """List in `found` the indices of the offsets that hold something, with no branch to mispredict."""
+    """List in `found` the indices of the offsets that hold something. A bit mask leaves no branch to mispredict."""
     count = 0
-    for index in range(len(offsets)):
-        found[at(count)] = index
-        count += grid[at(cell + offsets[index])] != EMPTY
+    for first in range(0, len(offsets), 64):
+        mask = at(0)
+        for bit in range(min(64, len(offsets) - first)):
+            mask |= at(grid[at(cell + offsets[at(first + bit)])] != EMPTY) << at(bit)
+        while mask:
+            found[at(count)] = at(first) + trailing_zeros(mask)
+            mask &= mask - at(1)
+            count += 1
     return count
 
 
-@kernel
-def _views(
-    grid: NDArray, stride: int, cell: NDArray, health: NDArray, alive: NDArray, group: NDArray, full_health: NDArray,
-    offsets: NDArray, places: NDArray, viewers: NDArray, backdrop: NDArray, features: NDArray, out: NDArray,
+@leaf
+def _paint(
+    canvas: NDArray, stride: int, own: int, ink: float, cell: NDArray, health: NDArray, alive: NDArray,
+    group: NDArray, full_health: NDArray,
 ) -> None:  # fmt: skip
-    agents, groups = len(group), len(full_health)
-    _, cells, channels = out.shape
-    first_feature = channels - features.shape[1]
-    rows, backdrops = out.reshape(len(out), cells * channels), backdrop.reshape(-1, cells * channels)
-    found = np.empty(len(offsets) + 1, np.uint32)
-    world = -1
+    """Draw one world's agents as group `own` sees them, or with no `ink` rub them out."""
+    for agent in range(len(cell)):
+        if alive[agent]:
+            kind = group[agent]
+            channel = at(1 + (kind - own + len(full_health) * (kind < own)) * stride)
+            canvas[at(cell[agent]), channel] = ink
+            canvas[at(cell[agent]), channel + at(1)] = ink * health[agent] / full_health[at(kind)]
+
+
+@leaf
+def _views(
+    canvas: NDArray, flat_canvas: NDArray, in_disc: NDArray, width: int, stride: int, cell: NDArray, health: NDArray,
+    alive: NDArray, group: NDArray, full_health: NDArray, viewers: NDArray, backdrop: NDArray, features: NDArray,
+    out: NDArray,
+) -> None:  # fmt: skip
+    """Copies rows of a painted map: streaming is three times faster than writing only the cells that hold something."""
+    agents, channels = len(group), canvas.shape[1]
+    line, first_feature = VIEW_SIDE * channels, channels - features.shape[1]
+    world = own = -1
     for index in range(len(viewers)):
-        row = rows[index]
+        row = out[index]
         if viewers[index] < 0:
             row[:] = 0
             continue
-        if not world * agents <= viewers[index] < (world + 1) * agents:
-            if world >= 0:
-                _take_off(grid, cell[world], alive[world])
-            world = viewers[index] // agents
-            _put(grid, cell[world], alive[world])
         agent = viewers[index] - world * agents
-        if len(backdrops):
-            behind = backdrops[world * groups + group[agent]]
+        if not 0 <= agent < agents or group[agent] != own:
+            if world >= 0:
+                _paint(canvas, stride, own, 0.0, cell[world], health[world], alive[world], group, full_health)
+            world, agent = divmod(viewers[index], agents)
+            own = group[agent]
+            _paint(canvas, stride, own, 1.0, cell[world], health[world], alive[world], group, full_health)
+        for y in range(VIEW_SIDE):
+            source, to = at((cell[world, agent] + (y - VIEW_RADIUS) * width - VIEW_RADIUS) * channels), at(y * line)
+            for entry in range(line):
+                row[to + at(entry)] = flat_canvas[source + at(entry)] * in_disc[to + at(entry)]
+        if len(backdrop):
+            behind = backdrop[world * len(full_health) + own]
             for entry in range(len(row)):
-                row[entry] = behind[entry]
-        else:
-            row[:] = 0
-        if features.shape[1]:
-            for place in range(cells):
-                for feature in range(features.shape[1]):
-                    row[at(place * channels + first_feature + feature)] = features[index, feature]
-        here = cell[world, agent]
-        for seen in range(_surroundings(grid, here, offsets, found)):
-            other, start = grid[at(here + offsets[found[seen]])], places[found[seen]] * channels
-            if other >= 0:
-                kind = group[at(other)]
-                rank = kind - group[agent] + groups * (kind < group[agent])
-                row[at(start + 1 + rank * stride)] = 1
-                row[at(start + 2 + rank * stride)] = health[world, at(other)] / full_health[at(kind)]
-            elif other == WALL:
-                row[at(start)] = 1
+                row[entry] += behind[entry]
+        for feature in range(features.shape[1]):
+            for place in range(VIEW_CELLS):
+                row[at(place * channels + first_feature + feature)] = features[index, feature]
     if world >= 0:
-        _take_off(grid, cell[world], alive[world])
+        _paint(canvas, stride, own, 0.0, cell[world], health[world], alive[world], group, full_health)
 
 
 @kernel
@@ -195,7 +244,7 @@ def _tally(
 ) -> NDArray:  # fmt: skip
     worlds, agents = cell.shape
     out = np.zeros((worlds, agents, width), np.int8)
-    found = np.empty(len(offsets) + 1, np.uint32)
+    found, column, amount = np.empty(len(offsets), np.uint32), np.empty_like(weights), np.empty_like(weights)
     # Shifted, so that WALL and VOID index them too.
     kinds, values = np.full(agents + 3, columns.shape[2] - 1, np.uint32), np.zeros(agents + 3, np.int32)
     values[WALL + 3] = WALL_VALUE
@@ -207,10 +256,12 @@ def _tally(
             if not alive[world, agent]:
                 continue
             here, table = cell[world, agent], at(viewer[world, agent])
-            for seen in range(_surroundings(grid, here, offsets, found)):
+            count = _surroundings(grid, here, offsets, found)
+            for seen in range(count):
                 index = found[seen]
                 other = at(grid[at(here + offsets[index])] + 3)
-                column = columns[table, index, kinds[other]]
-                out[world, agent, at(max(column, 0))] += (values[other] * weights[index] >> 8) * (column >= 0)
+                column[seen], amount[seen] = columns[table, index, kinds[other]], values[other] * weights[index] >> 8
+            for seen in range(count):
+                out[world, agent, at(max(column[seen], 0))] += amount[seen] * (column[seen] >= 0)
         _take_off(grid, cell[world], alive[world])
     return out

@@ -2,15 +2,28 @@
 
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from mfrl.envs.battle import turns
 from mfrl.envs.battle.board import (
-    DAMAGE_STEPS, DIED, EMPTY, HARMLESS, HIT, HURTS_ENEMY, KILLED, MISSED, MOVED, WALL, WALL_VALUE, WOUND,
-    Board, State, Tally,
+    DAMAGE_STEPS,
+    DIED,
+    EMPTY,
+    HARMLESS,
+    HIT,
+    HURTS_ENEMY,
+    KILLED,
+    MISSED,
+    MOVED,
+    WALL,
+    WALL_VALUE,
+    WOUND,
+    Board,
+    State,
+    Tally,
 )  # fmt: skip
 
 NEVER = 2**30  # later than any turn
@@ -38,6 +51,13 @@ class TensorKernels:
 
     def accelerate(self, function: Callable) -> Callable:
         return torch.compile(function, fullgraph=True, dynamic=False) if self.compiled else function
+
+    @staticmethod
+    def native(array: Any) -> Any:
+        """A tensor as the kernels take the state. `tensor` is the way back."""
+        return array
+
+    tensor = native
 
     def _turns(self, key: Tensor, agents: int) -> Tensor:
         """The fair turn numbers, (W, N)."""
@@ -118,7 +138,7 @@ class TensorKernels:
     def views(
         self, state: State, group: Tensor, viewers: Tensor, stride: int, backdrop: Tensor, features: Tensor, out: Tensor
     ) -> None:
-        """Write into `out` (V, 169, C) what `viewers` (V,) see: indices into W * N, in order, or -1 for a blank.
+        """Write into `out` (V, 13, 13, C) what `viewers` (V,) see: indices into W * N, in order, or -1 for a blank.
 
         Each group has `stride` channels. The view is drawn over `backdrop` (W, G, 169, C), unless that is empty,
         and `features` (V, E) fill the last channels.
@@ -127,11 +147,13 @@ class TensorKernels:
         world, own = (viewers // len(group))[:, None], group[viewers % len(group)]
         other = self.grid(state.cell, state.alive)[world, state.cell.view(-1)[viewers, None] + board.view_offsets]
         agent = other.clamp(min=0).long()
+        out = out.flatten(1, 2)
         if len(backdrop):
             out.copy_(backdrop[world[:, 0], own])
         else:
             out.zero_()
-        out[:, :, out.shape[2] - features.shape[1] :] = features[:, None]
+        if len(features):
+            out[:, :, out.shape[2] - features.shape[1] :] = features[:, None]
         rows, start = out.flatten(1), board.view_places * out.shape[2]
         channel = start + 1 + (group[agent] - own[:, None]) % board.groups * stride
         rows.scatter_(1, start.expand_as(other), (other == WALL).float())

@@ -1,5 +1,6 @@
 """Observations in MAgent2's layout."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,6 +22,7 @@ def channel_count(board: Board, minimap: bool, extra: bool, actions: int | None 
 class Views:
     def __init__(self, board: Board, kernels: NumbaKernels | TensorKernels, state: State, group: Tensor) -> None:
         self.board, self.kernels, self.state, self.group = board, kernels, state, group
+        self._native = State(*map(kernels.native, state))
         self._nothing = torch.empty(0, 0, device=board.device)
         self._buffer = self._nothing
 
@@ -30,7 +32,7 @@ class Views:
         if self._buffer.shape != shape:
             needed = 4 * shape[0] * VIEW_CELLS * shape[3] * (3 if isinstance(self.kernels, TensorKernels) else 1)
             require_memory(needed, alive.device, f"observations of {shape[0]:,} agents")
-            self._buffer = torch.empty(shape, device=alive.device)
+            self._buffer = self._empty(shape)
         viewers = torch.where(alive.view(-1), torch.arange(shape[0], device=alive.device), -1)
         return self.of(viewers, minimap, extra, self._buffer).unflatten(0, alive.shape)
 
@@ -41,18 +43,20 @@ class Views:
         """
         board, state = self.board, self.state
         if out is None:
-            out = torch.empty(
-                len(viewers), VIEW_SIDE, VIEW_SIDE, channel_count(self.board, minimap, extra), device=board.device
-            )
-        cells = out.view(len(viewers), VIEW_CELLS, out.shape[3])
+            out = self._empty((len(viewers), VIEW_SIDE, VIEW_SIDE, channel_count(board, minimap, extra)))
         backdrop = self._backdrop(out.shape[3]) if minimap else self._nothing
-        features = self._features(viewers, minimap, extra) if minimap or extra else out.new_empty(len(viewers), 0)
-        self.kernels.views(state, self.group, viewers, 2 + minimap, backdrop, features, cells)
+        features = self._features(viewers, minimap, extra) if minimap or extra else self._nothing
+        self.kernels.views(self._native, self.group, viewers, 2 + minimap, backdrop, features, out)
         if minimap:
             block = board.block(*board.position(state.cell.view(-1)[viewers]))
             row = torch.arange(len(viewers), device=board.device)
-            cells[row, block, 3 : 1 + 3 * board.groups : 3] += (viewers >= 0)[:, None]
+            out.flatten(1, 2)[row, block, 3 : 1 + 3 * board.groups : 3] += (viewers >= 0)[:, None]
         return out
+
+    def _empty(self, shape: tuple[int, ...]) -> Tensor:
+        if self.board.device.type == "cpu":  # NumPy asks for huge pages, which are faster to fill
+            return torch.from_numpy(np.empty(shape, np.float32))
+        return torch.empty(shape, device=self.board.device)
 
     def minimaps(self) -> Tensor:
         """float32 (W, G, 169): each group's share in each block. Those who fell in the last step still count."""

@@ -41,15 +41,15 @@ class Dashboard:
         figure.savefig(png, format="png")
         self.picture(tag, png.getvalue(), step)
 
-    def config(self, config: Mapping[str, Any]) -> None:
+    def config(self, config: Mapping[str, Any], step: int = 0) -> None:
         # Indented, it is a Markdown code block, and the user's text stays text.
         lines = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True).splitlines()
-        self._write(step=0, summary=summary.text("config", "\n".join(f"    {line}" for line in lines)))
+        self._write(step=step, summary=summary.text("config", "\n".join(f"    {line}" for line in lines)))
 
-    def hyperparameters(self, config: Mapping[str, Any], metrics: Mapping[str, float]) -> None:
+    def hyperparameters(self, config: Mapping[str, Any], metrics: Mapping[str, float], step: int = 0) -> None:
         """Fill the HParams tab. It shows the last value logged for each of `metrics`, which are scalar tags."""
         for entry in summary.hparams(_flatten(config), dict(metrics)):
-            self._write(summary=entry)
+            self._write(step=step, summary=entry)
 
     def close(self) -> None:
         self._records.close()

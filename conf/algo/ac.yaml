@@ -1,0 +1,7 @@
+defaults:
+  - mfac
+  - _self_
+
+name: ac
+mean_field:
+  kind: none

@@ -1,0 +1,7 @@
+defaults:
+  - mfq
+  - _self_
+
+name: il
+mean_field:
+  kind: none

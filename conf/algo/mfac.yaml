@@ -1,0 +1,6 @@
+defaults:
+  - common
+  - learner: actor_critic
+  - _self_
+
+name: mfac

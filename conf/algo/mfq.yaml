@@ -1,0 +1,6 @@
+defaults:
+  - common
+  - learner: q
+  - _self_
+
+name: mfq

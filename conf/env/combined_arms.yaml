@@ -1,0 +1,5 @@
+defaults:
+  - battle
+  - _self_
+
+name: combined_arms

@@ -1,0 +1,52 @@
+defaults:
+  - hydra_settings
+  - _self_
+  - algo: mfac
+  - env: battle
+  - optional tuning: ${env}_${algo/learner}
+  - experiment: null
+
+seed: 0
+run_dir: null     # null: a new directory under runs/
+resume: null      # a run to go on with, exactly where it stopped
+init_from: null   # a run whose weights this one starts from
+
+# The budget. Training stops at the first one that is spent; with none given, default_budget applies.
+steps: null       # agent-steps
+minutes: null
+games: null
+default_budget:
+  minutes: 4
+
+# null suits the machine, and the choice is saved with the run.
+device: auto      # auto, cpu, cuda or cuda:N
+workers: null     # processes on this machine
+threads: null     # per process
+worlds: null      # per process
+batch_size: null  # per process
+memory_mb: null   # per process, for the replay or the rollout
+precision: null   # float32 or bfloat16
+compile: null     # torch.compile, on a GPU
+# What null stands for. The GPU's figures are an H100's, and shrink for a smaller one.
+sizes:
+  cpu: {agents: 2600, batch_size: 1024, memory_mb: 1000}
+  cuda: {agents: 660000, batch_size: 32768, memory_mb: 6000}
+
+network:
+  hidden: [128, 64]
+  critic_hidden: []
+  # Encoders ahead of `hidden`, for each kind of input. An empty one passes its input on.
+  convolutions: []  # [channels, kernel, stride] each
+  image_hidden: []
+  feature_hidden: []
+  field_hidden: []
+
+self_play:
+  shared: true      # false: a network for each army
+  past_share: 0.25  # of the worlds, in which one army is a past self
+  pool: 16          # past selves kept
+  renewal: 0.003    # the chance, in each iteration, that one of them is replaced by the present self
+  seats: 1          # past selves in play at a time
+
+checkpoint_seconds: 60
+report_seconds: 15  # between games against the bots, at least

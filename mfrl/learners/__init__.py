@@ -1,0 +1,1 @@
+"""Two learners. With a mean field they are MF-Q and MF-AC, and with none, IL and AC."""

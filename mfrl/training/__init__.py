@@ -1,0 +1,1 @@
+"""Training: self-play, the loop, and the processes and files round it."""

@@ -1,0 +1,48 @@
+"""Past selves as opponents, so that an army must beat what it was, and not only what it is."""
+
+import copy
+
+import torch
+from torch import Tensor
+
+from mfrl.acting import Seat
+from mfrl.config import SelfPlayConfig
+from mfrl.envs.worlds import Worlds
+from mfrl.learners.base import Learner
+from mfrl.optimiser import flatten_parameters
+
+STINT = 64  # steps for which a past self keeps its seat: about one game
+
+
+def opponents_seats(worlds: Worlds, config: SelfPlayConfig) -> Tensor:
+    """int64 (W, N): the seat of the past self that plays each slot, or -1. They take the two sides in turn."""
+    count = len(worlds.finished)
+    facing = int(config.past_share * count) if worlds.rivals and config.shared else 0
+    world = torch.arange(count, device=worlds.device)[:, None]
+    return torch.where((world < facing) & (worlds.team != world % 2), world // 2 % config.seats, -1)
+
+
+class PastSelves:
+    """A reservoir whose entries are each renewed at a fixed rate: a running average over policies."""
+
+    def __init__(self, learner: Learner, seat_of: Tensor, config: SelfPlayConfig) -> None:
+        self.present, self.renewal = learner.optimiser.weights, config.renewal
+        self.seats = [
+            Seat.at(copy.deepcopy(learner.network), seat_of == seat) for seat in range(int(seat_of.max()) + 1)
+        ]
+        for seat in self.seats:
+            seat.network.temperature = learner.network.temperature
+        self.seated = [flatten_parameters(seat.network) for seat in self.seats]
+        self.pool = self.present.repeat(config.pool if self.seats else 0, 1)
+
+    def renew(self, steps_before: int, steps: int, random: torch.Generator) -> None:
+        """After an iteration that took the worlds from `steps_before` to `steps`."""
+        device = self.pool.device
+        renewed = torch.rand(len(self.pool), 1, generator=random, device=device) < self.renewal
+        torch.where(renewed, self.present, self.pool, out=self.pool)
+        if steps // STINT > steps_before // STINT:
+            for weights in self.seated:
+                weights.copy_(self.pool[torch.randint(len(self.pool), (1,), generator=random, device=device)][0])
+
+    def state(self) -> dict[str, Tensor]:
+        return {"pool": self.pool} | {f"seat{index}": weights for index, weights in enumerate(self.seated)}
