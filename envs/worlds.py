@@ -99,6 +99,9 @@ class Worlds(ABC):
         """The first world, for the dashboard."""
         return None
 
+    def compile(self) -> None:  # noqa: B027 (optional)
+        """Pass the step through torch.compile, where that helps. The first steps are then slow."""
+
     def reset(self) -> None:
         self.restart(torch.ones_like(self.finished))
 

@@ -13,7 +13,7 @@ from mfrl.envs.checks import InputError
 from mfrl.envs.worlds import Spec
 from mfrl.mean_field import MeanField
 
-FORBIDDEN = -1e4  # a logit that gives probability zero, and whose products stay finite
+FORBIDDEN = -1e30  # a logit that gives probability zero, and whose products stay finite
 
 
 class Inputs(NamedTuple):
@@ -25,8 +25,12 @@ class Inputs(NamedTuple):
 class Estimates(NamedTuple):
     log_policy: Tensor  # (B, A)
     policy: Tensor  # (B, A)
-    q: Tensor  # (B, A)
-    value: Tensor  # (B,): the mean-field value, the sum of policy * q
+    value: Tensor  # (B,): the mean-field value, the sum of policy * Q
+    advantage: Tensor  # (B, A): Q, but for a shift in each row
+
+    def q(self, choice: Tensor) -> Tensor:
+        """(B,): Q of `choice` (B, 1)."""
+        return self.value + self.advantage.gather(1, choice)[:, 0] - (self.policy.detach() * self.advantage).sum(1)
 
 
 class Layers(nn.Sequential):
@@ -120,8 +124,7 @@ class Network(nn.Module):
         base, advantage, logits = self.heads(inputs.observation, inputs.census)
         assert logits is not None
         log_policy, policy = masked_softmax(logits, inputs.allowed)
-        q = advantage + (base - (policy.detach() * advantage).sum(1, keepdim=True))
-        return Estimates(log_policy, policy, q, base[:, 0])
+        return Estimates(log_policy, policy, base[:, 0], advantage)
 
 
 def _joined(parts: list[Tensor]) -> Tensor:
@@ -130,15 +133,14 @@ def _joined(parts: list[Tensor]) -> Tensor:
 
 def masked_softmax(logits: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor]:
     """The policy's logarithm, and the policy."""
-    logits = torch.where(allowed, logits, FORBIDDEN)
-    return logits.log_softmax(1), logits.softmax(1)
+    log_policy = torch.where(allowed, logits, FORBIDDEN).log_softmax(1)
+    return log_policy, log_policy.exp()
 
 
 def boltzmann(q: Tensor, allowed: Tensor, temperature: Tensor | float) -> Estimates:
     """The policy softmax(Q / temperature), and the mean-field value under it."""
-    best = torch.where(allowed, q, -torch.inf).amax(1, keepdim=True)
-    log_policy, policy = masked_softmax((q - best) / temperature, allowed)
-    return Estimates(log_policy, policy, q, (policy * q).sum(1))
+    log_policy, policy = masked_softmax(q / temperature, allowed)
+    return Estimates(log_policy, policy, (policy * q).sum(1), q)
 
 
 def sample(policy: Tensor, random: torch.Generator) -> Tensor:

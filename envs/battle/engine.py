@@ -42,7 +42,7 @@ class Battle(Worlds):
 
         blocked = starts.blocked_cells(scenario, size)
         self.board = board = Board(scenario.units, blocked, device)
-        self.kernels = TensorKernels(board, settings.compile) if on_tensors else NumbaKernels(board)
+        self.kernels = TensorKernels(board) if on_tensors else NumbaKernels(board)
         self.rewards = reward_table(settings.reward_terms(scenario), scenario.units).to(device)
 
         standard = starts.standard_start(scenario, blocked, settings.team_sizes)
@@ -69,8 +69,10 @@ class Battle(Worlds):
         self._vital = [slots for slots in parts if slots.stop > slots.start]
         self.views = Views(board, self.kernels, self.state, self.group)
         self.seed(seed)
-        self._restart(torch.ones_like(self.finished))
-        self._end_step, self._restart_some = map(self.kernels.accelerate, (self.end_step, self._restart))
+        self.reset()
+
+    def compile(self) -> None:
+        self.kernels.compile()
 
     def seed(self, seed: int | None) -> None:
         worlds = len(self.finished)
@@ -85,7 +87,8 @@ class Battle(Worlds):
         state = self._native
         state.acted[:] = state.alive & ~state.finished[:, None]
         torch.clamp(actions, 0, self.board.actions - 1, out=self.state.action)  # the dead's may be anything
-        reward, terminated = self._end_step(self.kernels.clash(state, self.group, self._turns()))
+        event = self.kernels.clash(state, self.group, self._turns())
+        reward, terminated = self.kernels.run(self._end_step, event)
         return Outcome(self.kernels.tensor(reward), self.kernels.tensor(terminated))
 
     def _turns(self) -> Any:
@@ -99,7 +102,7 @@ class Battle(Worlds):
         state.key.copy_(keys)
         return self.kernels.native(torch.from_numpy(turn).to(self.device))
 
-    def end_step(self, event: Any) -> tuple[Any, Any]:
+    def _end_step(self, event: Any) -> tuple[Any, Any]:
         state = self._native
         reward = self._native_rewards.take(event)
         state.earlier_reward[:] = state.reward
@@ -111,7 +114,7 @@ class Battle(Worlds):
 
     def restart(self, which: Tensor) -> None:
         if which.is_cuda or which.numpy().any():  # on a GPU, asking would cost more than doing
-            self._restart_some(which)
+            self.kernels.run(self._restart, which)
 
     def _restart(self, which: Tensor) -> None:
         state, board = self.state, self.board
@@ -142,6 +145,7 @@ class Battle(Worlds):
 
     def _look(self) -> Sight:
         state, views = self.state, self.views
+        minimaps = self.kernels.run(views.minimaps)
         health = state.health / self.board.full_health[self.group]
         return Sight(
             state.cell,
@@ -149,7 +153,7 @@ class Battle(Worlds):
             self.group,
             health,
             state.action,
-            views.minimaps(),
+            minimaps,
             lambda: views.everyone(True, True),
         )
 

@@ -56,8 +56,11 @@ class NumbaKernels:
         self.unit_tables = [table.numpy() for table in tables]
         self._canvases: dict[int, tuple[NDArray, NDArray, NDArray]] = {}
 
-    def accelerate(self, function: Callable) -> Callable:
-        return function  # on the CPU, torch.compile is slower than no compiler
+    def compile(self) -> None:
+        """On the CPU, torch.compile is slower than no compiler."""
+
+    def run(self, function: Callable, *arguments: Any) -> Any:
+        return function(*arguments)
 
     native = staticmethod(Tensor.numpy)
     tensor = staticmethod(torch.from_numpy)

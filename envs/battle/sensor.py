@@ -54,7 +54,6 @@ class BattleSensor(Sensor):
         self._action_of = torch.from_numpy(frames.action_of).to(board.device).flatten(0, 1)  # (classes, choices)
         self._available = torch.from_numpy(frames.available).to(board.device)  # (G, choices)
         self._is_move = torch.arange(frames.choices, device=board.device) < len(frames.moves)
-        self._bearings = kernels.accelerate(self.bearings)
 
         types: list = []
         if neighbourhood:
@@ -81,7 +80,9 @@ class BattleSensor(Sensor):
             # Even the weakest agent stands out from an empty cell.
             strength = (32.5 + 95 * sight.health).long()
             sightings = self._tally(self._heading, group, torch.full_like(group, 127))
-            self._viewer, own = self._bearings(sight.cell, sight.group, sight.health, sight.minimaps, sightings)
+            self._viewer, own = self.kernels.run(
+                self._bearings, sight.cell, sight.group, sight.health, sight.minimaps, sightings
+            )
             observation = torch.cat([self._tally(self._view, group, strength), own], 2)
         allowed = self._available[sight.group].expand(len(group), -1, -1)
         if self.senses.mask_attacks:
@@ -89,7 +90,7 @@ class BattleSensor(Sensor):
             allowed = allowed & (targets.bool() | self._is_move)
         return observation, allowed
 
-    def bearings(
+    def _bearings(
         self, cell: Tensor, group: Tensor, health: Tensor, minimaps: Tensor, sightings: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Each viewer's class (W, N), and what it knows of itself and the armies, int8 (W, N, features)."""

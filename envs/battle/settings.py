@@ -32,7 +32,6 @@ class BattleSettings(Senses):
     jitter: int = Field(0, ge=0, le=LARGEST_MAP)  # how far each army's start may shift
     scatter: float = Field(0, ge=0, le=1)  # the share of games with armies of any strength, anywhere
     kernels: Literal["auto", "tensor"] = "auto"  # auto: Numba on the CPU, tensor operations elsewhere
-    compile: bool = False  # pass the tensor operations through torch.compile
 
     def reward_terms(self, scenario: Scenario) -> Rewards:
         preset = PAPER_REWARDS if self.rewards == "paper" else scenario.rewards

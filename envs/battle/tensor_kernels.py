@@ -1,6 +1,7 @@
 """The engine's primitives as tensor operations of fixed shape, for CUDA. They also run on the CPU."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -42,15 +43,17 @@ class Blows(NamedTuple):
 
 
 class TensorKernels:
-    def __init__(self, board: Board, compiled: bool = False) -> None:
-        self.board, self.compiled = board, compiled
+    def __init__(self, board: Board) -> None:
+        self.board = board
         self.use_triton = board.device.type == "cuda" and find_spec("triton") is not None
-        self.turns, self._aim, self._deaths, self._finish = map(
-            self.accelerate, (self._turns, self.aim, deaths, self.finish)
-        )
+        self._prepared: Callable[[Callable], Callable] = lambda function: function
 
-    def accelerate(self, function: Callable) -> Callable:
-        return torch.compile(function, fullgraph=True, dynamic=False) if self.compiled else function
+    def compile(self) -> None:
+        self._prepared = cache(partial(torch.compile, fullgraph=True, dynamic=False))
+
+    def run(self, function: Callable, *arguments: Any) -> Any:
+        """Call a function of tensors, through the compiler if `compile` asked for that."""
+        return self._prepared(function)(*arguments)
 
     @staticmethod
     def native(array: Any) -> Any:
@@ -59,18 +62,17 @@ class TensorKernels:
 
     tensor = native
 
-    def _turns(self, key: Tensor, agents: int) -> Tensor:
+    def turns(self, key: Tensor, agents: int) -> Tensor:
         """The fair turn numbers, (W, N)."""
-        agent = torch.arange(agents, device=key.device)
-        return turns.fair_turn(agent, *turns.turn_keys(key[:, None]), turns.turn_bits(agents))
+        return self.run(_fair_turns, key, agents)
 
     def clash(self, state: State, group: Tensor, turn: Tensor) -> Tensor:
         """Play `state.action` for `state.acted` as if one at a time: attacks, recovery, moves. Returns the events."""
-        target, occupant, blows, death = self._aim(state, group, turn)
+        target, occupant, blows, death = self.run(self.aim, state, group, turn)
         settled = False
         while not settled:  # the step's one wait for the device: a fixed number of rounds could be wrong
-            death, settled = self._deaths(blows, death)
-        return self._finish(state, group, turn, target, occupant, death)
+            death, settled = self.run(deaths, blows, death)
+        return self.run(self.finish, state, group, turn, target, occupant, death)
 
     def grid(self, cell: Tensor, present: Tensor) -> Tensor:
         """int32 (W, cells): what each cell holds. The absent go to the padding's corner, which nobody reads."""
@@ -176,6 +178,11 @@ class TensorKernels:
         column = tally.columns[viewer[..., None], torch.arange(len(tally.offsets), device=cell.device), kinds].long()
         amounts = (values * tally.weights >> 8) * ((column >= 0) & alive[..., None])
         return amounts.new_zeros(*cell.shape, tally.width).scatter_add(2, column.clamp(min=0), amounts).to(torch.int8)
+
+
+def _fair_turns(key: Tensor, agents: int) -> Tensor:
+    agent = torch.arange(agents, device=key.device)
+    return turns.fair_turn(agent, *turns.turn_keys(key[:, None]), turns.turn_bits(agents))
 
 
 def deaths(blows: Blows, death: Tensor) -> tuple[Tensor, Tensor]:

@@ -38,17 +38,17 @@ class ActorCritic(Learner):
         experience, config = self.experience, self.config
         inputs, choice = experience.inputs(samples), experience.take("choice", samples)[:, None]
         advantage, old_log_policy = experience.take("advantage", samples), experience.take("log_policy", samples)
-        log_policy, policy, q, _ = self.network(inputs)
-
-        taken = q.gather(1, choice)[:, 0]
+        estimates = self.network(inputs)
+        log_policy, policy, taken = estimates.log_policy, estimates.policy, estimates.q(choice)
         critic_loss = (experience.take("value", samples) + advantage - taken).square().mean()
 
         entropy = -(policy * log_policy).sum() / len(samples)
         log_ratio = (log_policy.gather(1, choice) - old_log_policy.gather(1, choice))[:, 0]
         if config.mirror:
             alpha, eta = config.mirror.alpha, config.mirror.eta
-            goal = mirror_step(old_log_policy, q.detach(), alpha, self.entropy_weight, eta, inputs.allowed)
-            actor_loss = (goal.softmax(1) * (goal - log_policy) * inputs.allowed).sum() / len(samples)
+            q = estimates.advantage.detach()  # the step ignores a shift
+            goal = mirror_step(old_log_policy, q, alpha, self.entropy_weight, eta, inputs.allowed)
+            actor_loss = torch.where(inputs.allowed, goal.exp() * (goal - log_policy), 0).sum() / len(samples)
         else:
             ratio, scaled = log_ratio.exp(), (advantage - advantage.mean()) / (advantage.std() + 1e-8)
             gain = torch.minimum(ratio * scaled, ratio.clamp(1 - config.clip, 1 + config.clip) * scaled)

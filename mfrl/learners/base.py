@@ -24,6 +24,7 @@ class Learner(ABC):
         self.batch = torch.zeros(batch_size, dtype=torch.int64, device=owned.device)
         self.totals = torch.zeros(len(self.figure_names), device=owned.device)
         self.owed = torch.zeros((), dtype=torch.float64)  # updates, of which the fraction carries over
+        self.compiled_loss = self.loss
         self._graph: torch.cuda.CUDAGraph | None = None
 
     @abstractmethod
@@ -33,6 +34,9 @@ class Learner(ABC):
     @abstractmethod
     def draw(self, samples: Tensor, count: int, random: torch.Generator) -> Tensor:
         """`count` of `samples` to train on."""
+
+    def compile(self) -> None:
+        self.compiled_loss = torch.compile(self.loss, fullgraph=True, dynamic=False)
 
     def anneal(self, progress: float) -> None:
         self.optimiser.learning_rate = self.shared_config.learning_rate.linear(progress)
@@ -62,7 +66,7 @@ class Learner(ABC):
         return dict(zip(self.figure_names, (self.totals / updates).tolist(), strict=True))
 
     def _gradient(self) -> None:
-        loss, figures = self.loss(self.batch)
+        loss, figures = self.compiled_loss(self.batch)
         self.optimiser.backward(loss + self.network.mean_field.penalty())
         self.totals += figures
 

@@ -65,6 +65,10 @@ class Trainer:
             learner(network.to(device), algo, self.experience, (team & (seat_of < 0)).view(-1), config.batch_size)
             for network, team in zip(networks, teams, strict=True)
         ]
+        if config.compile:
+            worlds.compile()
+            for each in self.learners:
+                each.compile()
         self.past_selves = PastSelves(self.learners[0], seat_of, config.self_play)
         self.seats = [Seat.at(each.network, each.owned) for each in self.learners] + self.past_selves.seats
 

@@ -1,0 +1,104 @@
+"""The tensor kernels give exactly what the Numba kernels give."""
+
+import numpy as np
+import pytest
+import torch
+
+from mfrl.envs import Scenario, Unit, make
+from mfrl.envs.battle.scenarios import COMBINED_ARMS
+from mfrl.envs.worlds import Neighbourhood
+
+ODD_UNITS = (
+    Unit(name="a", health=1.7, damage=0.3, recovery=0.07, speed=3),
+    Unit(name="b", health=0.9, damage=1.1, reach=2.5),
+)
+TENSOR_PATHS = [
+    pytest.param({"kernels": "tensor"}, id="cpu"),
+    pytest.param({"device": "cuda"}, id="cuda", marks=pytest.mark.cuda),
+]
+
+
+def crowded(units, fill=0.8):
+    def deploy(size):
+        cells = np.random.default_rng(size).permutation(np.argwhere(np.ones((size - 2, size - 2))) + 1)
+        return np.array_split(cells[: int(fill * len(cells))], 2 * len(units))
+
+    return Scenario("crowd", units, deploy=deploy, walls=lambda size: [(4, 4), (4, 5), (7, 2)], map_size=13)
+
+
+def play_alike(one, other, steps, attack_share=0.5):
+    """Step both with the same random actions, and yield after each step."""
+    random = torch.Generator().manual_seed(0)
+    moves = (~one.board.is_attack[one.group]).sum(1) - (one.board.actions - one.action_counts)
+    for _ in range(steps):
+        where, attack = torch.rand(2, *one.alive.shape, generator=random)
+        actions = torch.where(attack < attack_share, moves + where * (one.action_counts - moves), where * moves).long()
+        for ours, theirs in zip(one.step(actions), other.step(actions.to(other.device)), strict=True):
+            assert torch.equal(ours, theirs.cpu())
+        for name, tensor in one.state_dict().items():
+            assert torch.equal(tensor, other.state_dict()[name].cpu()), name
+        yield
+
+
+@pytest.mark.parametrize("path", TENSOR_PATHS)
+@pytest.mark.parametrize("rules", ["fair", "magent2"])
+@pytest.mark.parametrize("units", [(Unit(),), (Unit(health=1),), COMBINED_ARMS.units, ODD_UNITS])
+def test_steps_and_views_are_identical_on_crowded_worlds(units, rules, path):
+    options = {"worlds": 6, "rules": rules, "max_cycles": 25, "rewards": "paper", "extra_features": rules == "fair"}
+    options["minimap_mode"] = len(units) == 2
+    one, other = make(crowded(units), **options), make(crowded(units), **options, **path)
+    deaths = 0
+    for step, _ in enumerate(play_alike(one, other, 40)):
+        deaths += int((one.state.acted & ~one.alive).sum())
+        if step % 8 == 0:
+            torch.testing.assert_close(one.observe(), other.observe().cpu(), atol=1e-6, rtol=0)
+    assert deaths > 20
+
+
+@pytest.mark.parametrize("path", TENSOR_PATHS)
+@pytest.mark.parametrize(
+    "neighbourhood", [Neighbourhood(radius=3), Neighbourhood(detailed=True), Neighbourhood(over="army")]
+)
+def test_learners_see_the_same(neighbourhood, path):
+    scenario = crowded(COMBINED_ARMS.units, fill=0.5)
+    one, other = make(scenario, 3), make(scenario, 3, **path)
+    sensors = one.sensor(neighbourhood), other.sensor(neighbourhood)
+    for _ in play_alike(one, other, 6):
+        (seen, allowed), (seen_too, allowed_too) = (sensor.read() for sensor in sensors)
+        # Bearings are rounded from floats, so they may differ by one step.
+        assert (seen.int() - seen_too.cpu().int())[one.alive].abs().max() <= 1
+        assert torch.equal(allowed, allowed_too.cpu())
+        assert torch.equal(sensors[0].census(), sensors[1].census().cpu())
+
+
+@pytest.mark.parametrize("path", TENSOR_PATHS)
+def test_a_chain_of_deaths_longer_than_one_batch_of_rounds(path):
+    """Each agent in a row strikes the next, who is due to strike just after: every second one dies."""
+    row = [(x, 5) for x in range(1, 31)]
+    scenario = Scenario("row", (Unit(health=1),), deploy=lambda _: [row[0::2], row[1::2]])
+    battle = make(scenario, **path)
+    battle.state.action[:] = 17  # attack to the right
+    turn = battle.board.position(battle.state.cell)[0]
+    battle.kernels.clash(battle.state, battle.group, turn)
+    assert battle.alive[0].tolist() == [True] * 15 + [False] * 15
+
+
+def test_the_tensor_path_has_no_graph_breaks(monkeypatch):
+    """`compile` asks for whole graphs, so tracing raises on a break. The traces then run as they are."""
+    real = torch.compile
+    monkeypatch.setattr(torch, "compile", lambda function, **options: real(function, backend="eager", **options))
+    one, other = (
+        make("battle", 2, map_size=14, max_cycles=2),
+        make("battle", 2, map_size=14, max_cycles=2, kernels="tensor"),
+    )
+    other.compile()
+    assert len(list(play_alike(one, other, 3))) == 3
+    assert torch.equal(one.sensor(None).read()[0], other.sensor(None).read()[0])
+
+
+@pytest.mark.cuda
+def test_compiled_cuda_kernels_match_the_cpu():
+    options = {"worlds": 16, "max_cycles": 20}
+    one, other = make(crowded((Unit(health=3),)), **options), make(crowded((Unit(health=3),)), **options, device="cuda")
+    other.compile()
+    assert len(list(play_alike(one, other, 30))) == 30
