@@ -15,10 +15,10 @@ theorem:  # alpha = c_alpha T^(-2/5), beta = c_beta T^(-4/5), eta = c_eta / T, f
   c_eta: 1.0
 reward_model:  # r(s, a, z), through which every embedding but identity is seen
   populations: 2048
-  steps: 3000
-  learning_rate: 0.01
+  steps: 2000
+  learning_rate: 0.02
   hidden: 64
-  penalty: 0.0001  # the weight of the learned embedding's covariance penalty
+  penalty: 1.0  # the weight of the learned embedding's covariance penalty
 seed: 0
 threads: 1
 run_dir: null

@@ -92,9 +92,11 @@ class RandomFeatures(_Waves):
 class Neural(Embedding):
     """Learned features of unit norm, as the paper's bounded kernel asks."""
 
-    def __init__(self, point_size: int, size: int, hidden: int = 32) -> None:
+    def __init__(self, point_size: int, size: int, hidden: int = 32, layers: int = 1) -> None:
         super().__init__(size)
-        self.encoder = nn.Sequential(nn.Linear(point_size, hidden), nn.SiLU(), nn.Linear(hidden, size))
+        inputs = [point_size, *[hidden] * (layers - 1)]
+        body = [module for width in inputs for module in (nn.Linear(width, hidden), nn.SiLU())]
+        self.encoder = nn.Sequential(*body, nn.Linear(hidden, size))
 
     def features(self, points: Tensor) -> Tensor:
         return nn.functional.normalize(self.encoder(points), dim=-1, eps=1e-6)

@@ -1,4 +1,5 @@
 # Learned together with the reward model.
 name: neural
 size: 16
-hidden: 64
+hidden: 32
+layers: 2

@@ -27,7 +27,7 @@ class NeuralSettings(Settings):
     agents: int = Field(ge=1)
     hidden: int = Field(ge=1, le=4096)
     learning_rate: float = Field(gt=0)
-    gradient_steps: int = Field(ge=1)
+    ridge: float = Field(gt=0)
 
 
 class IdentitySettings(Settings):
@@ -49,6 +49,7 @@ class LearnedSettings(Settings):
     name: Literal["neural"]
     size: int = Field(ge=2, le=4096)  # one feature of unit norm has no gradient
     hidden: int = Field(ge=1, le=4096)
+    layers: int = Field(ge=1, le=16)
 
 
 class RewardModelSettings(Settings):

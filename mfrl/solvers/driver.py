@@ -28,6 +28,7 @@ class Solution:
 
     population: Tensor  # (states,)
     policy: Tensor  # (states, actions)
+    agent_steps: int
     gaps: Gaps
     tolerance: float
     iterations: int
@@ -79,10 +80,7 @@ def run(game: Game, settings: SolveSettings, observer: Observer) -> Solution:
         model = finite_model(game)
         reported = previous = Profile(model.uniform_population(), model.uniform_policy())
         for iteration, latest in enumerate(_iterates(game, settings, observer), start=1):
-            weight = 1 / max(iteration - unaveraged, 1)
-            reported = (
-                latest if weight == 1 else Profile(*(a.lerp(b, weight) for a, b in zip(reported, latest, strict=True)))
-            )
+            reported = _average(reported, latest, iteration - unaveraged)
             if iteration % settings.check_every == 0 or iteration in (1, settings.iterations):
                 if not reported.policy.isfinite().all():
                     raise FloatingPointError("the policy is no longer finite: lower the step sizes or scale the reward")
@@ -99,6 +97,13 @@ def finite_model(game: Game) -> FiniteGame:
     return game.on_grid if isinstance(game, ContinuousGame) else game
 
 
+def _average(mean: Profile, latest: Profile, count: int) -> Profile:
+    if count <= 1:
+        return latest
+    population, policy = mean.population.lerp(latest.population, 1 / count), mean.policy.lerp(latest.policy, 1 / count)
+    return Profile(population, policy, latest.agent_steps)
+
+
 def _iterates(game: Game, settings: SolveSettings, observer: Observer) -> Iterator[Profile]:
     steps, evaluation, model = settings.step_sizes(game.lam), settings.evaluation, finite_model(game)
     if isinstance(game, ContinuousGame):
@@ -106,7 +111,7 @@ def _iterates(game: Game, settings: SolveSettings, observer: Observer) -> Iterat
         if not isinstance(settings.embedding, IdentitySettings):
             reward_model = fit_reward_model(game, settings.embedding, settings.reward_model, observer.fitting)
         if isinstance(evaluation, NeuralSettings):
-            return single_loop(ActorCritic(game, evaluation, reward_model, settings.iterations), steps)
+            return single_loop(ActorCritic(game, evaluation, reward_model), steps)
         if reward_model is not None:
             points = game.points.float()
             features = reward_model.features(points)

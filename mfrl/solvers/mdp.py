@@ -8,6 +8,7 @@ from torch import Tensor
 from mfrl.games import FiniteGame
 
 MAX_ROUNDS = 1000
+PRECISION = 1e-6  # of a best response's gain, relative to its size
 # Makes the stationary equations solvable for a chain with several closed classes, each of which keeps its mass.
 RESTART = 1e-8
 
@@ -22,7 +23,11 @@ class Chain:
 
     def __init__(self, game: FiniteGame, transitions: Tensor, log_policy: Tensor) -> None:
         self.game, self.transitions, self.log_policy = game, transitions, log_policy
-        self.matrix = torch.bmm(log_policy.exp()[:, None], transitions)[:, 0]  # (states, next states)
+        # (states, next states). For few actions this loop is several times quicker than a batched product.
+        chances, tables = log_policy.exp()[..., None].unbind(1), transitions.unbind(1)
+        self.matrix = chances[0] * tables[0]
+        for chance, table in zip(chances[1:], tables[1:], strict=True):
+            self.matrix.addcmul_(chance, table)
 
     def step(self, population: Tensor) -> Tensor:
         """The paper's Gamma_2."""
@@ -59,16 +64,24 @@ def _solve(factors: tuple[Tensor, Tensor], right: Tensor, adjoint: bool) -> Tens
 
 
 def best_response(chain: Chain, reward: Tensor) -> tuple[Tensor, Tensor]:
-    """The paper's Gamma_1, by soft policy iteration from `chain`'s policy: a log policy and its values."""
+    """The paper's Gamma_1, by soft policy iteration from `chain`'s policy.
+
+    Returns its log policy, and what it gains over `chain`'s policy in each state.
+    """
     lam = chain.game.lam
+    start = values = chain.values(reward)
+    enough = 1e-13 * (lam + float(start.abs().max()))  # rounding
     for _ in range(MAX_ROUNDS):
-        values = chain.values(reward)
         q = chain.q(reward, values)
-        log_policy, improved = (q / lam).log_softmax(-1), lam * (q / lam).logsumexp(-1)
-        if not (improved - values).max() > 1e-12 * (lam + values.abs().max()):
+        log_policy = (q / lam).log_softmax(-1)
+        improved = soft_value(log_policy, q, lam)
+        gain = float((improved - values).max())
+        if not gain > enough:
             break
+        enough = max(enough, PRECISION * gain)
         chain = Chain(chain.game, chain.transitions, log_policy)
-    return log_policy, improved
+        values = chain.values(reward)
+    return log_policy, improved - start
 
 
 def settle(game: FiniteGame, log_policy: Tensor, population: Tensor) -> tuple[Tensor, Chain]:

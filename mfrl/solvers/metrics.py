@@ -14,6 +14,7 @@ class Profile(NamedTuple):
 
     population: Tensor  # (states,)
     policy: Tensor  # (states, actions)
+    agent_steps: int = 0  # the transitions simulated so far
 
 
 class Gaps(NamedTuple):
@@ -29,14 +30,14 @@ class Gaps(NamedTuple):
         return max(self.policy_gap, self.population_gap)
 
 
+@torch.inference_mode()
 def measure(game: FiniteGame, profile: Profile) -> Gaps:
-    population, policy = profile
+    population, policy = profile.population, profile.policy
     log_policy = policy.clamp(min=torch.finfo(policy.dtype).tiny).log()
     stationary, chain = settle(game, log_policy, population)
-    reward = game.reward(stationary)
-    response, best_values = best_response(chain, reward)
+    response, gains = best_response(chain, game.reward(stationary))
     return Gaps(
-        exploitability=max(float(stationary @ (best_values - chain.values(reward))), 0.0),
+        exploitability=max(float(stationary @ gains), 0.0),
         policy_gap=float(stationary @ (response.exp() - policy).abs().sum(-1)),
         # The second term is zero unless the search for a stationary population failed.
         population_gap=l1(population, stationary) + l1(chain.step(stationary), stationary),

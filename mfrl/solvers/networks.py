@@ -22,10 +22,12 @@ class StateNetwork(nn.Module):
         self.body = nn.Sequential(
             nn.Linear(2 * HARMONICS * game.dimensions, hidden), nn.SiLU(), nn.Linear(hidden, hidden), nn.SiLU()
         )
-        self.head = nn.Linear(hidden, outputs)
-        nn.init.zeros_(self.head.weight)  # so that a policy starts uniform, and a value at zero
-        nn.init.zeros_(self.head.bias)
+        self.head = nn.Parameter(torch.zeros(hidden + 1, outputs))  # so a policy starts uniform, and a value at zero
+
+    def features(self, states: Tensor) -> Tensor:
+        """What the linear head reads: the last hidden layer and a constant, (n, hidden + 1)."""
+        angles = (states[..., None] * self.frequencies).flatten(1)
+        return nn.functional.pad(self.body(torch.cat([angles.cos(), angles.sin()], dim=-1)), (0, 1), value=1.0)
 
     def forward(self, states: Tensor) -> Tensor:
-        angles = (states[..., None] * self.frequencies).flatten(1)
-        return self.head(self.body(torch.cat([angles.cos(), angles.sin()], dim=-1)))
+        return self.features(states) @ self.head

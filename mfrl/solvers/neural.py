@@ -1,7 +1,7 @@
 """Policy evaluation and improvement with networks, on continuous states and with no grid."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from mfrl.games import ContinuousGame, Population
 from mfrl.mirror import mirror_step
@@ -17,38 +17,34 @@ WITNESSES = 512  # the sample of agents that stands for the population when the 
 
 
 class ActorCritic:
-    """The population is a set of agents. With a `reward_model`, rewards depend on it only through its embedding."""
+    """The population is a set of agents. With a `reward_model`, rewards depend on it only through its embedding.
 
-    def __init__(
-        self, game: ContinuousGame, settings: NeuralSettings, reward_model: RewardModel | None, iterations: int
-    ) -> None:
-        self.game, self.settings, self.reward_model = game, settings, reward_model
+    In each network Adam trains the hidden layers, and least squares the linear head. By Adam alone the critic lags
+    behind the population, which then swings, and the actor's step has Adam's length whatever alpha is.
+    """
+
+    def __init__(self, game: ContinuousGame, settings: NeuralSettings, reward_model: RewardModel | None) -> None:
+        self.game, self.ridge, self.reward_model = game, settings.ridge, reward_model
         self.states = torch.rand(settings.agents, game.dimensions)
+        self.agent_steps = 0
         if reward_model is not None:
             self._features = reward_model.features(self.states)  # the encoder is frozen, so these stay fresh
         self.actor = StateNetwork(game, settings.hidden, game.actions)
+        # A duelling critic: the large part of Q that the actions share is learned from all of them.
         self.critic = StateNetwork(game, settings.hidden, 1 + game.actions)
-        self._actor_optimiser = Optimiser(self.actor, settings.learning_rate, max_grad_norm=1.0)
-        self._critic_optimiser = Optimiser(self.critic, settings.learning_rate, max_grad_norm=1.0)
-        self._iterations, self._left = iterations, iterations
+        self._to_q = torch.cat([torch.ones(1, game.actions), torch.eye(game.actions)])  # (outputs, actions)
+        self._actor_optimiser = Optimiser(self.actor.body, settings.learning_rate, max_grad_norm=1.0)
+        self._critic_optimiser = Optimiser(self.critic.body, settings.learning_rate, max_grad_norm=1.0)
 
-    def log_policy(self, states: Tensor) -> Tensor:
-        return self.actor(states).log_softmax(-1)
-
-    def q(self, states: Tensor) -> Tensor:
-        """A duelling head: the large part that the actions share is learned from all of them."""
-        outputs = self.critic(states)
-        return outputs[:, :1] + outputs[:, 1:]
-
-    @torch.no_grad()
     def play(self, beta: float) -> None:
         players = choose_players(len(self.states), beta)
+        self.agent_steps += len(players)
         self._origins = self.states[players]
         if len(players) == 0:
             return
-        self._log_policy = self.log_policy(self._origins)
-        self._actions = (self._log_policy - torch.empty_like(self._log_policy).exponential_().log()).argmax(-1)
-        witnesses = self._witnesses() if self.reward_model is None or self.game.coupled_moves else None
+        self._log_policy = self.actor(self._origins).log_softmax(-1)
+        self._actions = self._log_policy.detach().exp().multinomial(1)[:, 0]
+        witnesses = self._witnesses()
         self._arrivals = self.game.move(self._origins, self._actions, torch.randn_like(self._origins), witnesses)
         if self.reward_model is None:
             rewards = self.game.reward(self._origins, witnesses)
@@ -59,38 +55,58 @@ class ActorCritic:
         self.states[players] = self._arrivals
 
     def evaluate(self) -> None:
-        self._left -= 1
+        """One step of LSTD for the critic's head, then one of TD(0) for its hidden layers."""
         if len(self._origins) == 0:
             return
+        critic, gamma = self.critic, self.game.gamma
+        here, taken = critic.features(self._origins), self._to_q.T[self._actions]
         with torch.no_grad():
-            future = soft_value(self.log_policy(self._arrivals), self.q(self._arrivals), self.game.lam)
-        targets = self._rewards + self.game.gamma * future
-        for _ in range(self.settings.gradient_steps):
-            q = self.q(self._origins)
-            self._descend(
-                self._critic_optimiser, nn.functional.mse_loss(q.gather(1, self._actions[:, None])[:, 0], targets)
-            )
-        self._q = q.detach()
+            there, next_log_policy = critic.features(self._arrivals), self.actor(self._arrivals).log_softmax(-1)
+
+        def errors() -> Tensor:
+            future = soft_value(next_log_policy, there @ critic.head @ self._to_q, self.game.lam).detach()
+            return self._rewards + gamma * future - (here @ critic.head * taken).sum(-1)
+
+        with torch.no_grad():
+            gradients, next_gradients = _outer(here, taken), _outer(there, next_log_policy.exp() @ self._to_q.T)
+            critic.head += self._regress(gradients, gradients - gamma * next_gradients, errors()).view_as(critic.head)
+            self._q = here @ critic.head @ self._to_q
+        self._critic_optimiser.backward(errors().square().mean())
+        self._critic_optimiser.step()
 
     def improve(self, alpha: float, eta: float) -> None:
         """Fit the actor to the mirror step's result, at the states of those who played."""
         if len(self._origins) == 0:
             return
-        target = mirror_step(self._log_policy, self._q, alpha, self.game.lam, eta).exp()
-        for _ in range(self.settings.gradient_steps):
-            self._descend(self._actor_optimiser, nn.functional.cross_entropy(self.actor(self._origins), target))
+        target = mirror_step(self._log_policy.detach(), self._q, alpha, self.game.lam, eta)
+        self._actor_optimiser.backward(-(target.exp() * self._log_policy).sum(-1).mean())
+        self._actor_optimiser.step()
+        with torch.no_grad():
+            features = self.actor.features(self._origins)
+            errors = target - features @ self.actor.head
+            self.actor.head += self._regress(features, features, errors - errors.mean(-1, keepdim=True))
 
     @torch.no_grad()
     def profile(self) -> Profile:
         """For reporting only: nothing that is learned depends on the grid."""
         counts = torch.bincount(self.game.cells(self.states), minlength=len(self.game.points))
-        return Profile(counts.double() / len(self.states), self.actor(self.game.points.float()).double().softmax(-1))
+        policy = self.actor(self.game.points.float()).double().softmax(-1)
+        return Profile(counts.double() / len(self.states), policy, self.agent_steps)
 
     def _witnesses(self) -> Population:
         chosen = torch.randint(len(self.states), (WITNESSES,))
         return Population(self.states[chosen], torch.full((WITNESSES,), 1 / WITNESSES))
 
-    def _descend(self, optimiser: Optimiser, loss: Tensor) -> None:
-        optimiser.learning_rate = self.settings.learning_rate * (0.05 + 0.95 * self._left / self._iterations)
-        optimiser.backward(loss)
-        optimiser.step()
+    def _regress(self, features: Tensor, slopes: Tensor, errors: Tensor) -> Tensor:
+        """The change of weights that leaves `errors - slopes @ change` uncorrelated with `features` (n, weights).
+
+        The ridge shrinks the change, not the weights, so it damps noise and adds no bias to the fixed point.
+        """
+        system = features.T @ slopes
+        system.diagonal().add_(self.ridge)
+        return torch.linalg.solve_ex(system, features.T @ errors)[0]
+
+
+def _outer(left: Tensor, right: Tensor) -> Tensor:
+    """(n, a) and (n, b) -> (n, a * b)."""
+    return (left[:, :, None] * right[:, None]).flatten(1)

@@ -24,7 +24,7 @@ CLUSTERS = 4
 CLUSTER_WIDTHS = (0.04, 0.4)
 NONLINEAR_TERMS = 16
 LOG_EVERY = 100
-ENCODER_GAIN = 3.0
+ENCODER_GAIN = 3.0  # a freshly initialised encoder is almost linear on inputs of unit size
 
 
 class RewardModel(nn.Module):
@@ -32,7 +32,7 @@ class RewardModel(nn.Module):
 
     def __init__(self, game: ContinuousGame, embedding: FeatureSettings, hidden: int) -> None:
         super().__init__()
-        self.actions = game.actions
+        self.actions, self.centre, self.spread = game.actions, 0.0, 1.0
         self.embedding, self.coordinates = _choose_embedding(game, embedding)
         self.of_population = nn.Sequential(
             nn.Linear(embedding.size, hidden), nn.SiLU(), nn.Linear(hidden, NONLINEAR_TERMS)
@@ -47,7 +47,7 @@ class RewardModel(nn.Module):
         """States (n, dimensions) and embeddings (..., size) -> rewards (..., n, actions)."""
         terms = torch.cat([torch.ones_like(embedded[..., :1]), embedded, self.of_population(embedded)], dim=-1)
         coefficients = self.of_state(states).view(-1, terms.shape[-1])
-        return (terms @ coefficients.T).unflatten(-1, (len(states), self.actions))
+        return self.centre + self.spread * (terms @ coefficients.T).unflatten(-1, (len(states), self.actions))
 
 
 class _Batch(NamedTuple):
@@ -68,7 +68,7 @@ def fit_reward_model(
     batches = [_observe(game) for _ in range(math.ceil(settings.populations / BATCH_POPULATIONS))]
     # Fit rewards of unit spread, so that one learning rate and one penalty suit every game.
     rewards = torch.stack([batch.rewards for batch in batches])
-    centre, spread = rewards.mean(), rewards.std().clamp(min=1e-6)
+    centre, spread = float(rewards.mean()), max(float(rewards.std()), 1e-6)
     targets = (rewards - centre) / spread
     optimiser = Optimiser(model, settings.learning_rate, max_grad_norm=1.0)
     for step in range(1, settings.steps + 1):
@@ -77,8 +77,10 @@ def fit_reward_model(
         error = nn.functional.mse_loss(
             model(batch.states, model.embedding(points, batch.weights)), targets[step % len(batches)]
         )
-        optimiser.learning_rate = settings.learning_rate * min(1, 1.5 * (1 - (step - 1) / settings.steps))
-        optimiser.backward(error + settings.penalty * model.embedding.penalty(points))
+        left = 1 - (step - 1) / settings.steps
+        optimiser.learning_rate = settings.learning_rate * min(1, 2 * left)
+        # The penalty spreads the features out early, and then gives way to the fit.
+        optimiser.backward(error + settings.penalty * left**4 * model.embedding.penalty(points))
         optimiser.step()
         if step % LOG_EVERY == 0 or step in (1, settings.steps):
             typical = float(error.detach().sqrt() * spread)
@@ -87,9 +89,7 @@ def fit_reward_model(
             rank = effective_rank(model.features(batch.points))
             log({"embedding/reward_error": typical, "embedding/rank": rank}, step)
     model.requires_grad_(False)
-    head = model.of_state.head
-    head.weight.mul_(spread)
-    head.bias.mul_(spread).view(game.actions, -1)[:, 0] += centre
+    model.centre, model.spread = centre, spread
     return model
 
 
@@ -125,7 +125,9 @@ def _choose_embedding(game: ContinuousGame, settings: FeatureSettings) -> tuple[
 
     point_size, stretch = (2 * game.dimensions, math.tau) if game.periodic else (game.dimensions, 2)
     if isinstance(settings, LearnedSettings):
-        return Neural(point_size, settings.size, settings.hidden), lambda states: ENCODER_GAIN * in_space(states)
+        return Neural(
+            point_size, settings.size, settings.hidden, settings.layers
+        ), lambda states: ENCODER_GAIN * in_space(states)
     if isinstance(settings, RandomFeatureSettings):
         return RandomFeatures(point_size, settings.size, stretch * settings.bandwidth), in_space
     if settings.name == "circular":

@@ -31,6 +31,7 @@ class Sampled(Tabular):
 
     def play(self, beta: float) -> None:
         players = choose_players(len(self.states), beta)
+        self.agent_steps += len(players)
         states = self.states[players]
         pairs = states * self.game.actions + _RowSampler(self.log_policy.exp()).draw(states)
         if self.game.coupled_moves:

@@ -39,7 +39,7 @@ class Tabular:
     """The population, the policy and Q as tables."""
 
     def __init__(self, game: FiniteGame) -> None:
-        self.game = game
+        self.game, self.agent_steps = game, 0
         self.population = game.uniform_population()
         self.log_policy = game.uniform_policy().log()
         self.q = torch.zeros_like(self.log_policy)
@@ -48,7 +48,7 @@ class Tabular:
         self.log_policy = mirror_step(self.log_policy, self.q, alpha, self.game.lam, eta)
 
     def profile(self) -> Profile:
-        return Profile(self.population, self.log_policy.exp())
+        return Profile(self.population, self.log_policy.exp(), self.agent_steps)
 
 
 def choose_players(agents: int, beta: float) -> Tensor:
