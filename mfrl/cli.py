@@ -1,9 +1,7 @@
 """`mfrl COMMAND [overrides]`: Hydra composes the config, and errors come out as one line."""
 
 import os
-import secrets
 import sys
-import time
 from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
@@ -68,6 +66,8 @@ def _run(config: DictConfig) -> None:
         values = _typed_values(config, job.overrides.task)
     elif "run_dir" in values:
         values["run_dir"] = _run_directory(values["run_dir"], job)
+    elif job.job.name == "evaluate":
+        values["out"] = _run_directory(values["out"], job)
     if job.mode == RunMode.MULTIRUN and "workers" in values:
         values["workers"] = values["workers"] or 1  # the launcher decides what runs side by side
     import_module(f"mfrl.commands.{job.job.name}").run(values)
@@ -84,9 +84,8 @@ def _typed_values(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
 
 
 def _run_directory(chosen: object, job: Any) -> str:
+    from mfrl.runs.directory import fresh_path  # late, because it imports torch
+
     if job.mode != RunMode.MULTIRUN:
-        return str(chosen or Path("runs") / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
-    typed = next((entry for entry in job.overrides.task if entry.startswith("run_dir=")), "")
-    if not chosen:
-        return job.runtime.output_dir
-    return str(chosen) if "${" in typed else str(Path(str(chosen)) / str(job.job.num))
+        return str(chosen or fresh_path())
+    return str(Path(str(chosen)) / str(job.job.num)) if chosen else job.runtime.output_dir

@@ -1,4 +1,4 @@
-"""The types and limits of `mfrl train`'s keys. Their values and meanings are in conf/."""
+"""The types and limits of the keys for training and matches. Their values and meanings are in conf/."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -147,3 +147,12 @@ class TrainConfig(Budget):
     def budget(self) -> Budget:
         given = Budget(steps=self.steps, minutes=self.minutes, games=self.games)
         return given if given != Budget() else self.default_budget
+
+
+class MatchConfig(Settings):
+    """What `evaluate` and `render` share."""
+
+    players: list[str] = Field(min_length=2)
+    seed: Seed
+    device: str
+    env: dict[str, Any]

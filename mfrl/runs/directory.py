@@ -1,5 +1,7 @@
 """A run's directory, which one process at a time may write."""
 
+import secrets
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -55,6 +57,10 @@ class RunDirectory:
 
     def write_json(self, name: str, values: Mapping[str, Any]) -> None:
         write_json(self.path / name, values)
+
+
+def fresh_path() -> Path:
+    return Path("runs") / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
 
 
 def read_config(directory: Path) -> dict[str, Any]:

@@ -1,0 +1,13 @@
+# What `evaluate` and `render` share.
+defaults:
+  - hydra_settings
+  - env: battle
+  - _self_
+
+players: [champion, rush]  # run directories, champion, or the bots random, hold and rush
+seed: 0
+device: auto
+env:  # the standard start, and games long enough to finish
+  max_cycles: 300
+  jitter: 0
+  scatter: 0
