@@ -10,7 +10,7 @@ FORBIDDEN_LOG_PROBABILITY = -50.0
 
 
 def mirror_step(
-    log_policy: Tensor, q: Tensor, alpha: float, lam: float, eta: float, allowed: Tensor | None = None
+    log_policy: Tensor, q: Tensor, alpha: float, lam: float | Tensor, eta: float, allowed: Tensor | None = None
 ) -> Tensor:
     """Return the log of `(1 - eta) * normalised(policy ** (1 - alpha * lam) * exp(alpha * q)) + eta * uniform`.
 

@@ -1,4 +1,4 @@
 # A Gaussian kernel, by random Fourier features.
 name: random
 size: 16
-bandwidth: 0.1
+bandwidth: 0.15

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -29,8 +30,12 @@ class FiniteGame:
         self._reward = reward
         self._transitions = transitions if callable(transitions) else stochastic_tensor(transitions, states, actions)
         # Faults show now if they can; every later call is checked too.
-        self.reward(self.uniform_population())
-        self.transitions(self.uniform_population())
+        population = self.uniform_population()
+        self.transitions(population)
+        largest = float(self.reward(population).abs().max())
+        # A reward computed in float32 jitters as the population moves, and the best response with it.
+        single = callable(reward) and getattr(reward(population), "dtype", None) in (torch.float32, np.float32)
+        self.resolution = 10 * torch.finfo(torch.float32).eps * largest / lam if single else 0.0
 
     def reward(self, population: Tensor) -> Tensor:
         values = self._reward(population) if callable(self._reward) else self._reward

@@ -46,7 +46,7 @@ class Solution:
         opening, relation = ("Converged", "within") if self.converged else ("The solver has not converged", "above")
         return (
             f"{opening} after {self.iterations:,} iterations: residual {self.gaps.residual:.2g} is {relation} "
-            f"tolerance={self.tolerance:g}, and exploitability is {self.exploitability:.2g}."
+            f"tolerance={self.tolerance:.2g}, and exploitability is {self.exploitability:.2g}."
         )
 
 
@@ -78,6 +78,7 @@ def run(game: Game, settings: SolveSettings, observer: Observer) -> Solution:
     unaveraged = settings.iterations - math.ceil(settings.average * settings.iterations)
     with _isolated(settings.seed, settings.threads):
         model = finite_model(game)
+        tolerance = max(settings.tolerance, model.resolution)
         reported = previous = Profile(model.uniform_population(), model.uniform_policy())
         for iteration, latest in enumerate(_iterates(game, settings, observer), start=1):
             reported = _average(reported, latest, iteration - unaveraged)
@@ -85,7 +86,7 @@ def run(game: Game, settings: SolveSettings, observer: Observer) -> Solution:
                 if not reported.policy.isfinite().all():
                     raise FloatingPointError("the policy is no longer finite: lower the step sizes or scale the reward")
                 gaps = measure(model, reported)
-                solution = Solution(*reported, gaps, settings.tolerance, iteration, time.perf_counter() - started)
+                solution = Solution(*reported, gaps, tolerance, iteration, time.perf_counter() - started)
                 observer.checked(solution, l1(latest.population, previous.population))
                 if iteration == settings.iterations or (solution.converged and settings.average == 0):
                     break

@@ -69,7 +69,8 @@ class ActorCritic:
 
         with torch.no_grad():
             gradients, next_gradients = _outer(here, taken), _outer(there, next_log_policy.exp() @ self._to_q.T)
-            critic.head += self._regress(gradients, gradients - gamma * next_gradients, errors()).view_as(critic.head)
+            change = self._regress(gradients, gradients - gamma * next_gradients, errors())
+            critic.head.add_(change.view_as(critic.head))
             self._q = here @ critic.head @ self._to_q
         self._critic_optimiser.backward(errors().square().mean())
         self._critic_optimiser.step()
@@ -84,7 +85,7 @@ class ActorCritic:
         with torch.no_grad():
             features = self.actor.features(self._origins)
             errors = target - features @ self.actor.head
-            self.actor.head += self._regress(features, features, errors - errors.mean(-1, keepdim=True))
+            self.actor.head.add_(self._regress(features, features, errors - errors.mean(-1, keepdim=True)))
 
     @torch.no_grad()
     def profile(self) -> Profile:

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -23,7 +24,7 @@ class Report(Observer):
     def __init__(self, game: Game, settings: SolveSettings, dashboard: Dashboard, progress: Progress) -> None:
         self.game, self.settings, self.dashboard, self.progress = game, settings, dashboard, progress
         self._task = progress.add_task("starting", total=None)
-        self._pictured = 1
+        self._pictured = 0
 
     def fitting(self, figures: dict[str, float], step: int) -> None:
         self.dashboard.scalars(figures, step)
@@ -36,7 +37,7 @@ class Report(Observer):
             self.draw(solution)
 
     def draw(self, solution: Solution) -> None:
-        if solution.iterations != self._pictured or solution.iterations == 1:
+        if solution.iterations != self._pictured:
             self.dashboard.figure("solve/population", draw_population(self.game, solution), solution.iterations)
             self.dashboard.figure("solve/policy", draw_policy(self.game, solution), solution.iterations)
         self._pictured = solution.iterations
@@ -55,11 +56,11 @@ def draw_population(game: Game, solution: Solution) -> Figure:
     axes.set_title(f"Population at iteration {solution.iterations:,}")
     population = solution.population
     if not isinstance(game, ContinuousGame):
-        axes.stairs(population, torch.arange(game.states + 1) - 0.5, fill=True)
+        axes.stairs(population.numpy(), np.arange(game.states + 1) - 0.5, fill=True)
         axes.set(xlabel="state", ylabel="share")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     elif game.dimensions == 1:
-        axes.fill_between(game.points[:, 0], population * game.grid)
+        axes.fill_between(game.points[:, 0].numpy(), population.numpy() * game.grid)
         axes.set(xlabel="state", ylabel="density", xlim=(0, 1), ylim=(0, None))
     else:
         figure.colorbar(_heat_map(axes, game, population * len(population)), label="density")
@@ -73,13 +74,13 @@ def draw_policy(game: Game, solution: Solution) -> Figure:
     figure = Figure(figsize=(5.6, 3.6), layout="constrained")
     axes = figure.subplots()
     if isinstance(game, ContinuousGame):
-        edges = torch.linspace(0, 1, game.grid + 1)
+        edges = np.linspace(0, 1, game.grid + 1)
     else:
-        edges = torch.arange(game.states + 1) - 0.5
+        edges = np.linspace(-0.5, game.states - 0.5, game.states + 1)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    shares = torch.cat([solution.policy, solution.policy[-1:]]).T  # a step needs a value at its far edge
+    shares = torch.cat([solution.policy, solution.policy[-1:]]).T.numpy()  # a step needs a value at its far edge
     axes.stackplot(edges, shares, step="post", labels=[f"action {action}" for action in range(game.actions)])
-    axes.set(title=title, xlabel="state", ylabel="probability", xlim=(edges[0], edges[-1]), ylim=(0, 1))
+    axes.set(title=title, xlabel="state", ylabel="probability", xlim=edges[[0, -1]].tolist(), ylim=(0, 1))
     if game.actions <= LEGEND_ACTIONS:
         figure.legend(loc="outside right center", reverse=True, frameon=False)
     return figure
@@ -101,4 +102,4 @@ def _heat_map(axes: Axes, game: ContinuousGame, values: Tensor, top: float | Non
     """Show `values` (points,) over the first two axes, averaged over any others."""
     axes.set(xlabel="axis 0", ylabel="axis 1")
     plane = values.view(game.grid, game.grid, -1).mean(-1)
-    return axes.imshow(plane.T, origin="lower", extent=(0, 1, 0, 1), vmin=0, vmax=top)
+    return axes.imshow(plane.T.numpy(), origin="lower", extent=(0, 1, 0, 1), vmin=0, vmax=top)

@@ -28,7 +28,7 @@ ENCODER_GAIN = 3.0  # a freshly initialised encoder is almost linear on inputs o
 
 
 class RewardModel(nn.Module):
-    """r(s, a, z) = f(s, a) . [1, z, g(z)], for networks f and g. As a product, it scores every pair of a batch at once."""
+    """r(s, a, z) = f(s, a) . [1, z, g(z)], for networks f and g. The product scores a whole batch at once."""
 
     def __init__(self, game: ContinuousGame, embedding: FeatureSettings, hidden: int) -> None:
         super().__init__()
