@@ -15,6 +15,7 @@ init_from: null   # a run whose weights this one starts from
 steps: null       # agent-steps
 minutes: null
 games: null
+cycles: null      # steps of each world, however many worlds there are
 default_budget:
   minutes: 4
 
@@ -36,7 +37,7 @@ network:
   hidden: [128, 64]
   critic_hidden: []
   # Encoders ahead of `hidden`, for each kind of input. An empty one passes its input on.
-  convolutions: []  # [channels, kernel, stride] each
+  convolutions: []  # [channels, kernel, stride] each; or auto, which suits the image
   image_hidden: []
   feature_hidden: []
   field_hidden: []

@@ -15,7 +15,13 @@ from mfrl.envs.worlds import Worlds
 
 __all__ = ["PAPER_REWARDS", "InputError", "Rewards", "Scenario", "Unit", "Worlds", "make"]
 
-PETTINGZOO_VIEWS = ("battle_v4", "battlefield_v5", "combined_arms_v6")
+PETTINGZOO_VIEWS = ("battle_v4", "battlefield_v5", "combined_arms_v6", "ising_v0", "squeeze_v0")
+# By name: the module, which loads on first use, and its classes for the worlds and for their settings.
+OTHER_WORLDS = {
+    "ising": ("ising", "Ising", "IsingSettings"),
+    "squeeze": ("squeeze", "Squeeze", "SqueezeSettings"),
+    "pettingzoo": ("adapter", "Adapter", "AdapterSettings"),
+}
 
 
 def make(
@@ -28,7 +34,11 @@ def make(
     scenario = name if isinstance(name, Scenario) else SCENARIOS.get(name)
     if scenario:
         return Battle(scenario, parse(BattleSettings, options, "env."), worlds, device, seed)
-    raise InputError(f"env={name}: it should be one of {', '.join(SCENARIOS)}")
+    if name not in OTHER_WORLDS:
+        raise InputError(f"env={name}: it should be one of {', '.join([*SCENARIOS, *OTHER_WORLDS])}")
+    module, *classes = OTHER_WORLDS[str(name)]
+    build, settings = (getattr(import_module(f"{__name__}.{module}"), each) for each in classes)
+    return build(parse(settings, options, "env."), worlds, device, seed)
 
 
 def __getattr__(name: str) -> ModuleType:

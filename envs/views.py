@@ -2,15 +2,47 @@
 
 import array
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 from numpy.typing import NDArray
 from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo.utils import OrderEnforcingWrapper
 from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 
+from mfrl.envs.battle.drawing import Window
 from mfrl.envs.checks import InputError
+
+RENDER_MODES = ("human", "rgb_array")
+
+
+class WorldView(ParallelEnv):
+    """Spaces and rendering. A subclass fills in the dicts of spaces, and draws a `frame`."""
+
+    def __init__(self, name: str, render_mode: str | None) -> None:
+        if render_mode not in (None, *RENDER_MODES):
+            raise InputError(f"render_mode={render_mode!r}: it should be None, 'human' or 'rgb_array'")
+        self.metadata = {"name": name, "render_modes": list(RENDER_MODES), "render_fps": 5}
+        self.render_mode, self._window = render_mode, Window(name)
+
+    def observation_space(self, agent: str) -> Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Space:
+        return self.action_spaces[agent]
+
+    def frame(self) -> NDArray:
+        raise NotImplementedError
+
+    def render(self) -> NDArray | None:
+        if self.render_mode == "human":
+            self._window.show(self.frame())
+        return self.frame() if self.render_mode == "rgb_array" else None
+
+    def close(self) -> None:
+        self._window.close()
 
 
 def check_seed(seed: Any) -> int | None:
@@ -66,3 +98,15 @@ class TurnByTurn(parallel_to_aec_wrapper):
         if not (self.terminations[agent] or self.truncations[agent]):
             action = check_action(self.env, agent, action)
         super().step(action)
+
+
+def constructors_of(parallel_env: Callable) -> tuple[Callable, Callable, Callable]:
+    """PettingZoo's `parallel_env`, `raw_env` and `env`, which all take the same arguments."""
+
+    def raw_env(*arguments: Any, **options: Any) -> AECEnv:
+        return TurnByTurn(parallel_env(*arguments, **options))
+
+    def env(*arguments: Any, **options: Any) -> AECEnv:
+        return OrderEnforcingWrapper(raw_env(*arguments, **options))
+
+    return parallel_env, raw_env, env

@@ -4,7 +4,7 @@ Shapes: W worlds, N agent slots in each, A actions.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -44,6 +44,15 @@ class Outcome(NamedTuple):
     terminated: Tensor  # bool (W, N): the agent's return ends here. A time limit does not end it.
 
 
+class KnownRewards(NamedTuple):
+    """Cases whose Q at discount 0 is known exactly, one a row."""
+
+    observation: Tensor
+    census: Tensor
+    choice: Tensor
+    reward: Tensor
+
+
 class Sensor(ABC):
     """A network's window on the worlds. Networks make `choices`, which `actions` turns into the worlds' terms."""
 
@@ -60,6 +69,10 @@ class Sensor(ABC):
     def actions(self, choices: Tensor) -> Tensor:
         return choices
 
+    def known_rewards(self) -> KnownRewards | None:
+        """For the dashboard, to measure Q's error."""
+        return None
+
 
 class Worlds(ABC):
     device: torch.device
@@ -69,6 +82,8 @@ class Worlds(ABC):
     team_names: Sequence[str]
     action_counts: Tensor  # int64 (N,)
     rivals = False  # two like teams play against each other, so that a past self can take either side
+    restorable = True  # `state_dict` holds the games in play. If not, they restart when a run resumes
+    own_neighbours: Callable | None = None  # a user's function that says who is a neighbour
 
     @abstractmethod
     def play(self, actions: Tensor) -> Outcome:

@@ -22,6 +22,7 @@ COMMANDS = {
     "render": "film a battle as a GIF or MP4",
     "solve": "find the equilibrium of a mean-field game",
 }
+CONFIG_ERRORS = (HydraException, OmegaConfBaseException, YAMLError, UnicodeError)
 USAGE = "Usage: mfrl COMMAND [KEY=VALUE ...]   (mfrl COMMAND --help lists the keys)\n\n" + "\n".join(
     f"  {name:10}{purpose}" for name, purpose in COMMANDS.items()
 )
@@ -42,7 +43,7 @@ def main() -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra hands its errors on
     try:
         hydra.main("pkg://mfrl.conf", command, version_base="1.3")(_run)()
-    except (HydraException, OmegaConfBaseException, YAMLError, UnicodeError) as error:
+    except CONFIG_ERRORS as error:
         sys.exit(f"mfrl: {explain(error)}")
     except KeyboardInterrupt:
         sys.exit(130)
@@ -63,7 +64,7 @@ def _run(config: DictConfig) -> None:
     job = HydraConfig.get()
     values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     if values.get("resume"):
-        values = _typed_values(config, job.overrides.task)
+        values = typed_values(config, job.overrides.task)
     elif "run_dir" in values:
         values["run_dir"] = _run_directory(values["run_dir"], job)
     elif job.job.name == "evaluate":
@@ -73,7 +74,7 @@ def _run(config: DictConfig) -> None:
     import_module(f"mfrl.commands.{job.job.name}").run(values)
 
 
-def _typed_values(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
+def typed_values(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
     """By dotted key. A group, such as `algo`, stands for its name."""
     keys = [override.partition("=")[0].lstrip("+~") for override in overrides]
     keys = [f"{key}.name" if key in ("env", "algo") else key for key in keys]

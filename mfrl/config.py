@@ -2,22 +2,24 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, PrivateAttr, model_validator
 
-from mfrl.envs.checks import Settings
+from mfrl.envs.checks import InputError, Settings
 from mfrl.envs.worlds import Neighbourhood
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+PYTHON_OBJECT = "<given to mfrl.train>"  # in `env`, stands for what a file cannot hold
 Widths = list[Annotated[int, Field(ge=1, le=16384)]]
 
 
 class Schedule(Settings):
     start: NonNegativeFloat
     end: NonNegativeFloat
+    until: float = Field(1, gt=0, le=1)  # the share of the budget at which `end` is reached
 
     def linear(self, progress: float) -> float:
-        return self.start + (self.end - self.start) * progress
+        return self.start + (self.end - self.start) * min(progress / self.until, 1)
 
 
 class Cooling(Settings):
@@ -91,7 +93,7 @@ class ActorCriticConfig(LearnerConfig):
 class NetworkConfig(Settings):
     hidden: Widths
     critic_hidden: Widths
-    convolutions: list[tuple[PositiveInt, PositiveInt, PositiveInt]]
+    convolutions: list[tuple[PositiveInt, PositiveInt, PositiveInt]] | Literal["auto"]
     image_hidden: Widths
     feature_hidden: Widths
     field_hidden: Widths
@@ -109,10 +111,11 @@ class Budget(Settings):
     steps: PositiveInt | None = None
     minutes: PositiveFloat | None = None
     games: PositiveInt | None = None
+    cycles: PositiveInt | None = None
 
-    def spent(self, steps: float, seconds: float, games: float) -> float:
+    def spent(self, steps: float, seconds: float, games: float, cycles: float) -> float:
         """The share that is used up."""
-        used = ((steps, self.steps), (seconds / 60, self.minutes), (games, self.games))
+        used = ((steps, self.steps), (seconds / 60, self.minutes), (games, self.games), (cycles, self.cycles))
         return min(max((amount / limit for amount, limit in used if limit), default=1), 1)
 
 
@@ -142,10 +145,23 @@ class TrainConfig(Budget):
     report_seconds: NonNegativeFloat
     algo: QConfig | ActorCriticConfig = Field(discriminator="learner")
     env: dict[str, Any]  # `name`, and options that the environment checks itself
+    _objects: dict[str, Any] = PrivateAttr({})
+
+    def holding(self, objects: dict[str, Any]) -> Self:
+        """A copy that holds the Python objects among `env`'s options."""
+        copy = self.model_copy()
+        copy._objects = objects
+        return copy
+
+    def env_with_objects(self) -> dict[str, Any]:
+        for key in self.env.keys() - self._objects.keys():
+            if self.env[key] == PYTHON_OBJECT:
+                raise InputError(f"this run's {key} came from Python: give it again, in mfrl.train(..., resume=DIR)")
+        return self.env | self._objects
 
     @property
     def budget(self) -> Budget:
-        given = Budget(steps=self.steps, minutes=self.minutes, games=self.games)
+        given = Budget(steps=self.steps, minutes=self.minutes, games=self.games, cycles=self.cycles)
         return given if given != Budget() else self.default_budget
 
 

@@ -14,6 +14,7 @@ from mfrl.envs.worlds import Spec
 from mfrl.mean_field import MeanField
 
 FORBIDDEN = -1e30  # a logit that gives probability zero, and whose products stay finite
+LARGEST_MAP = 16  # pixels a side that dense layers take directly
 
 
 class Inputs(NamedTuple):
@@ -45,7 +46,7 @@ class ImageEncoder(nn.Module):
         super().__init__()
         self.shape, self.convolutions = shape, nn.Sequential()
         height, width, channels = shape
-        for outputs, kernel, stride in config.convolutions:
+        for outputs, kernel, stride in _convolutions(config, height, width):
             self.convolutions.extend([nn.Conv2d(channels, outputs, kernel, stride), nn.ReLU(inplace=True)])
             height, width, channels = (height - kernel) // stride + 1, (width - kernel) // stride + 1, outputs
             if min(height, width) < 1:
@@ -57,6 +58,17 @@ class ImageEncoder(nn.Module):
         return self.dense(maps.permute(0, 2, 3, 1).flatten(1))
 
 
+def _convolutions(config: NetworkConfig, height: int, width: int) -> list[tuple[int, int, int]]:
+    """For `auto`, none on a small image, and else as many as halve it to less than that."""
+    if config.convolutions != "auto":
+        return config.convolutions
+    layers: list[tuple[int, int, int]] = []
+    while max(height, width) > (LARGEST_MAP // 2 if layers else LARGEST_MAP) and min(height, width) >= 3:
+        layers.append((32 if layers else 16, 3, 2))
+        height, width = (height - 1) // 2, (width - 1) // 2
+    return layers
+
+
 class Network(nn.Module):
     """Q(s, a, mean field), with a duelling head, and a policy: an actor's, or else Boltzmann's over Q."""
 
@@ -66,7 +78,7 @@ class Network(nn.Module):
         self, spec: Spec, config: NetworkConfig, algo: QConfig | ActorCriticConfig, precision: str | None = None
     ) -> None:
         super().__init__()
-        if config.convolutions and not spec.image:
+        if config.convolutions not in ([], "auto") and not spec.image:
             raise InputError("network.convolutions need an image to work on; in battle, set env.view=magent2")
         self.scale, self.iterations = spec.scale, algo.mean_field.iterations
         self.bfloat16 = precision == "bfloat16"

@@ -14,13 +14,13 @@ def quote_paths(argument: str) -> str:
     """Quote paths, since the grammar rejects accents and brackets, and reads `007` as a number."""
     key, _, value = argument.partition("=")
     if key in PATH_KEYS and value != "null":
-        return f"{key}={_quoted(value)}"
+        return f"{key}={quoted(value)}"
     if key == "players" and re.fullmatch(r"\[[^\[\]'\"]+\]", value):
-        return f"players=[{','.join(_quoted(name.strip()) for name in value[1:-1].split(','))}]"
+        return f"players=[{','.join(quoted(name.strip()) for name in value[1:-1].split(','))}]"
     return argument
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return text if text.startswith(("'", '"')) else QuotedString(text, Quote.single).with_quotes()
 
 

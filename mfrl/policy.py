@@ -1,8 +1,9 @@
 """A trained policy: its file, and how it plays in the batched worlds and through PettingZoo."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from numpy.typing import NDArray
@@ -21,6 +22,9 @@ from mfrl.network import Network
 from mfrl.runs.directory import POLICY
 from mfrl.runs.files import load_tensors, save_tensors
 
+if TYPE_CHECKING:
+    from mfrl.envs.sightings import ObservedGame
+
 CHAMPION = Path(__file__).with_name("champion.safetensors")
 Player = Callable[[Tensor], Tensor]  # which agents are mine, bool (W, N) -> actions (W, N)
 
@@ -34,6 +38,7 @@ class Description(Settings):
     networks: int = Field(ge=1)  # one for all, or one per team
     units: list[Unit] | None  # these two in battle
     senses: Senses | None
+    own_neighbours: bool = False  # a user's function said who was a neighbour
 
 
 class Policy:
@@ -46,7 +51,8 @@ class Policy:
         full_view = description.senses is not None and description.senses.view == "magent2"
         self.env_options = {"minimap_mode": True, "extra_features": full_view}
         self._random = torch.Generator().manual_seed(0)
-        self._game: ObservedBattle | None = None
+        self._game: ObservedBattle | ObservedGame | None = None
+        self.neighbours: Callable | None = None  # for a user's environment, if it was trained with such a function
 
     @classmethod
     def of(cls, config: TrainConfig, worlds: Worlds, networks: Sequence[Network]) -> "Policy":
@@ -58,6 +64,7 @@ class Policy:
             networks=len(networks),
             units=list(battle.scenario.units) if battle else None,
             senses=battle.settings.senses(battle.scenario) if battle else None,
+            own_neighbours=worlds.own_neighbours is not None,
         )
         weights = torch.nn.ModuleList(networks).state_dict()
         return cls(description, {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()})
@@ -96,21 +103,34 @@ class Policy:
         random = torch.Generator(worlds.device).manual_seed(seed)
         return lambda mine: _play(sensor, networks, mine, worlds.team, random)
 
-    def reset(self, map_size: int, seed: int | None = None) -> None:
-        described = self.description
-        if described.units is None or described.senses is None:
+    def reset(self, map_size: int | None = None, seed: int | None = None, *, env: Any = None) -> None:
+        """A battle policy needs `map_size`. One trained on a user's PettingZoo environment needs that `env`."""
+        described, neighbourhood = self.description, self.description.algo.mean_field.neighbourhood
+        if described.units is not None and described.senses is not None:
+            if map_size is None:
+                raise InputError("a battle policy needs the map's size: call policy.reset(map_size=...)")
+            self._game = ObservedBattle(described.units, described.senses, neighbourhood, map_size)
+        elif described.env["name"] == "pettingzoo":
+            from mfrl.envs.sightings import ObservedGame  # late, because it imports PettingZoo
+
+            if env is None:
+                raise InputError("this policy needs the environment that it plays: call policy.reset(env=env)")
+            if neighbourhood and described.own_neighbours and not self.neighbours:
+                raise InputError("this policy was trained with a neighbour function: set policy.neighbours to it")
+            self._game = ObservedGame(env, self.neighbours, neighbourhood)
+        else:
             raise InputError(f"this policy is for env={described.env['name']}: play it with policy.player(worlds)")
-        self._game = ObservedBattle(
-            described.units, described.senses, described.algo.mean_field.neighbourhood, map_size
-        )
         self._networks = self.networks(self._game.sensor.spec)
         if seed is not None:
             self._random.manual_seed(seed)
 
-    def __call__(self, observations: Mapping[str, NDArray]) -> dict[str, int]:
+    def __call__(self, observations: Mapping[str, NDArray], infos: Mapping | None = None) -> dict[str, int]:
         game = self._game
         if game is None:
-            raise InputError("call policy.reset(map_size=...) before each game")
+            raise InputError("call policy.reset(...) before each game")
+        if not isinstance(game, ObservedBattle):
+            choose = partial(_play, game.sensor, self._networks, random=self._random)
+            return game.act(observations, infos or {}, choose)
         actions: dict[str, int] = {}
         for army in game.armies(observations):
             mine, team = game.show(army)

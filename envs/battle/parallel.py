@@ -9,16 +9,13 @@ import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete
 from numpy.typing import NDArray
-from pettingzoo import AECEnv, ParallelEnv
-from pettingzoo.utils import OrderEnforcingWrapper
 
-from mfrl.envs.battle.drawing import Window
 from mfrl.envs.battle.engine import Battle
 from mfrl.envs.battle.scenario import ARMIES, VIEW_SIDE, Scenario
 from mfrl.envs.battle.settings import BattleSettings
 from mfrl.envs.battle.views import channel_count
-from mfrl.envs.checks import InputError, parse
-from mfrl.envs.views import TurnByTurn, check_actions, check_seed
+from mfrl.envs.checks import parse
+from mfrl.envs.views import WorldView, check_actions, check_seed, constructors_of
 
 MAGENT2_REWARDS = {
     "step_reward": "step",
@@ -27,10 +24,9 @@ MAGENT2_REWARDS = {
     "attack_opponent_reward": "hit",
     "kill_reward": "kill",
 }
-RENDER_MODES = ("human", "rgb_array")
 
 
-class BattleEnv(ParallelEnv):
+class BattleEnv(WorldView):
     def __init__(
         self,
         scenario: Scenario,
@@ -45,9 +41,7 @@ class BattleEnv(ParallelEnv):
         **options: Any,
     ) -> None:
         """`options` are MAgent2's reward arguments, and the rest of `BattleSettings`, such as `team_sizes`."""
-        if render_mode not in (None, *RENDER_MODES):
-            raise InputError(f"render_mode={render_mode!r}: it should be None, 'human' or 'rgb_array'")
-        self.metadata = {"name": name or scenario.name, "render_modes": list(RENDER_MODES), "render_fps": 5}
+        super().__init__(name or scenario.name, render_mode)
         changes = {term: options.pop(key) for key, term in MAGENT2_REWARDS.items() if key in options}
         options["reward_changes"] = changes | (options.get("reward_changes") or {})
         options.update(
@@ -59,7 +53,6 @@ class BattleEnv(ParallelEnv):
         self.battle = battle = Battle(scenario, settings, 1, torch.device("cpu"), check_seed(seed))
         self.map_size, self.max_cycles = battle.board.size, settings.max_cycles
         self.minimap_mode, self.extra_features = settings.minimap_mode, settings.extra_features
-        self.render_mode, self._window = render_mode, Window(self.metadata["name"])
 
         self.possible_agents: list[str] = []
         self.action_spaces, self.observation_spaces = {}, {}
@@ -102,12 +95,6 @@ class BattleEnv(ParallelEnv):
     def team_sizes(self) -> list[int]:
         """How many of each group are alive."""
         return [int(self.battle.alive[0, slots].sum()) for slots in self.battle.group_slots]
-
-    def observation_space(self, agent: str) -> Box:
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: str) -> Discrete:
-        return self.action_spaces[agent]
 
     def seed(self, seed: int | None = None) -> None:
         self.battle.seed(check_seed(seed))
@@ -152,27 +139,10 @@ class BattleEnv(ParallelEnv):
     def state(self) -> NDArray:
         return self.battle.views.whole_map(self.extra_features).numpy()
 
-    def render(self) -> NDArray | None:
-        if self.render_mode is None:
-            return None
-        frame = np.array(self.battle.picture())
-        if self.render_mode == "rgb_array":
-            return frame
-        self._window.show(frame)
-        return None
-
-    def close(self) -> None:
-        self._window.close()
+    def frame(self) -> NDArray:
+        return np.array(self.battle.picture())
 
 
 def constructors(scenario: Scenario, name: str | None = None) -> tuple[Callable, Callable, Callable]:
     """A scenario's `parallel_env`, `raw_env` and `env`, which take the arguments of `BattleEnv`."""
-    parallel_env = partial(BattleEnv, scenario, name=name)
-
-    def raw_env(*arguments: Any, **options: Any) -> AECEnv:
-        return TurnByTurn(parallel_env(*arguments, **options))
-
-    def env(*arguments: Any, **options: Any) -> AECEnv:
-        return OrderEnforcingWrapper(raw_env(*arguments, **options))
-
-    return parallel_env, raw_env, env
+    return constructors_of(partial(BattleEnv, scenario, name=name))

@@ -15,11 +15,11 @@ def run(values: dict[str, Any]) -> None:
     """With `resume`, `values` holds only the keys that the user typed."""
     values = dict(values)
     resume = values.pop("resume", None)
-    config = _resumed(Path(str(resume)).expanduser(), values) if resume else parse(TrainConfig, values)
+    config = resumed(Path(str(resume)).expanduser(), values) if resume else parse(TrainConfig, values)
     train(config, resume=bool(resume))
 
 
-def _resumed(directory: Path, typed: dict[str, Any]) -> TrainConfig:
+def resumed(directory: Path, typed: dict[str, Any]) -> TrainConfig:
     saved = read_config(directory) | {"run_dir": str(directory)}
     env = parse(TrainConfig, saved, f"{directory / CONFIG} is damaged: ").env
     # Importing a module runs its code, so a file alone may not ask for that.

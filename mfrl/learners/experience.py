@@ -82,5 +82,9 @@ class Experience:
                 field[0] = field[self.added - 1]
             self.added = 1
 
+    def drop_newest(self) -> None:
+        """Never learn from the newest step, because the next will not follow from it."""
+        self.fields["acted"][(self.added - 1) % self.capacity] = False
+
     def state(self) -> dict[str, Tensor]:
         return {name: field[: self.filled] for name, field in self.fields.items()}

@@ -21,6 +21,11 @@ class Means:
             self._totals[name] += total
             self._counts[name] += count
 
+    @property
+    def complete(self) -> bool:
+        """Every figure has been counted at least once."""
+        return all(self._counts.values())
+
     def drain(self) -> dict[str, float]:
         means = {name: float(self._totals[name] / count) for name, count in self._counts.items() if count}
         self._totals.clear()

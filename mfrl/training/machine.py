@@ -25,8 +25,9 @@ def rank_device(name: str) -> torch.device:
 
 
 def make_worlds(config: TrainConfig, worlds: int, device: torch.device, seed: int) -> Worlds:
-    options = dict(config.env)
-    return mfrl.envs.make(options.pop("name", ""), worlds, device, seed, **options)
+    options = config.env_with_objects()
+    name = options.pop("name", "")
+    return mfrl.envs.make(options.pop("scenario", name), worlds, device, seed, **options)
 
 
 def suit(config: TrainConfig) -> TrainConfig:

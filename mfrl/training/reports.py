@@ -9,6 +9,7 @@ from mfrl.acting import decide
 from mfrl.arena import Arena
 from mfrl.envs.battle.bots import STYLES
 from mfrl.envs.battle.engine import Battle, winner
+from mfrl.network import Inputs
 from mfrl.runs.film import write_gif
 from mfrl.training.figures import Means
 from mfrl.training.trainer import Trainer
@@ -16,7 +17,7 @@ from mfrl.training.trainer import Trainer
 GAMES, FINAL_GAMES, CYCLES = 4, 20, 300
 MOST_AGENTS = 1000  # a larger battle is reported on its scenario's usual map
 FILM_PIXELS, FILM_CYCLES, REPORTS_PER_FILM = 405, 120, 4
-FINAL_STEPS = 300
+FINAL_STEPS, MOST_FINAL_STEPS = 300, 2000
 
 
 class Report(NamedTuple):
@@ -62,17 +63,36 @@ class OwnFigures:
 
     def __call__(self, final: bool) -> Report:
         if not final:
-            return Report({})
+            return Report(self._q_error(), film=self._picture())
         trainer, means = self.trainer, Means()
         worlds = trainer.worlds  # the last checkpoint is written, so they are free to move on
         random = torch.Generator(worlds.device).manual_seed(0)
-        for _ in range(FINAL_STEPS):
+        for step in range(MOST_FINAL_STEPS):
+            if step >= FINAL_STEPS and means.complete:  # some figures wait for the end of a game
+                break
             _, choices = decide(trainer.sensor, trainer.seats, worlds.alive, random)
             worlds.play(trainer.sensor.actions(choices))
             means.add(worlds.figures())
             worlds.restart(worlds.finished.clone())
-        figures = {name.rpartition("/")[2]: value for name, value in means.drain().items()}
-        return Report(figures, lines=tuple(f"{name.replace('_', ' ')}: {value:.4g}" for name, value in figures.items()))
+        figures = {name.rpartition("/")[2]: value for name, value in means.drain().items()} | self._q_error()
+        lines = tuple(f"{name.replace('_', ' ')}: {value:.4g}" for name, value in figures.items())
+        return Report(figures, lines=lines, film=self._picture())
+
+    @torch.no_grad()
+    def _q_error(self) -> dict[str, float]:
+        """The root mean square of Q less the true reward, where the environment knows that."""
+        known = self.trainer.sensor.known_rewards()
+        if known is None:
+            return {}
+        allowed = known.reward.new_ones(len(known.reward), self.trainer.sensor.spec.actions, dtype=torch.bool)
+        estimates = self.trainer.learners[0].network(Inputs(known.observation, known.census, allowed))
+        return {"q_error": float((estimates.q(known.choice[:, None]) - known.reward).square().mean().sqrt())}
+
+    def _picture(self) -> bytes | None:
+        picture, png = self.trainer.worlds.picture(), io.BytesIO()
+        if picture:
+            picture.save(png, "PNG")
+        return png.getvalue() or None
 
 
 def reporter(trainer: Trainer) -> AgainstBots | OwnFigures:

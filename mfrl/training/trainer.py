@@ -29,6 +29,7 @@ class Progress:
 
     agent_steps: int = 0
     games: int = 0
+    cycles: int = 0  # steps of each world
     updates: int = 0
     seconds: float = 0.0
 
@@ -80,7 +81,7 @@ class Trainer:
     @property
     def spent(self) -> float:
         progress = self.progress
-        return self.config.budget.spent(progress.agent_steps, progress.seconds, progress.games)
+        return self.config.budget.spent(progress.agent_steps, progress.seconds, progress.games, progress.cycles)
 
     def iterate(self, started: float, requests: list[bool]) -> list[bool]:
         """One rollout and the learning from it. `started` is when the clock read zero.
@@ -93,7 +94,9 @@ class Trainer:
         counts = self._roll_out(started)
         with self.stopwatch("wait"):
             seconds = (time.perf_counter() - started) * self.ranks.leads
-            progress.seconds, *totals = self.ranks.total([seconds, *counts, *requests])
+            cycles = self.world_steps * self.ranks.leads
+            progress.seconds, all_cycles, *totals = self.ranks.total([seconds, cycles, *counts, *requests])
+        progress.cycles = int(all_cycles)
         agent_steps, games, *fresh = totals[: len(counts)]
         progress.agent_steps += int(agent_steps)
         progress.games += int(games)
@@ -116,7 +119,8 @@ class Trainer:
             games += self.worlds.finished.sum()
             if not acted.is_cuda:  # end on budget, where asking costs nothing
                 so_far = progress.agent_steps + int(acted.sum()) * self.ranks.count
-                if self.config.budget.spent(so_far, time.perf_counter() - started, progress.games) >= 1:
+                seconds = time.perf_counter() - started
+                if self.config.budget.spent(so_far, seconds, progress.games, self.world_steps) >= 1:
                     break
         fresh = [(acted.view(-1) * learner.owned).sum() for learner in self.learners]
         return torch.stack([acted.sum(), games, *fresh]).tolist()
@@ -199,3 +203,8 @@ class Trainer:
         self.random.set_state(saved["random"].clone())
         for name, tensor in self._live_state().items():
             tensor.copy_(saved[name])
+        if not self.worlds.restorable:
+            self.worlds.reset()
+            self.experience.drop_newest()
+            self._game_reward.zero_()
+            self._game_agents.zero_()

@@ -1,0 +1,20 @@
+# @package _global_
+env:
+  name: ising
+  size: 20
+  temperature: 0.8
+  turns: checkerboard   # or together, which locks many worlds into a checkerboard
+  max_cycles: null
+
+default_budget: {minutes: null, cycles: 3000}  # a torus that is cooled faster freezes into stripes
+sizes:
+  cpu: {agents: 2400, batch_size: 512}
+  cuda: {agents: 102400, batch_size: 16384}
+network:
+  hidden: [16]
+algo:
+  discount: 0
+  rollout: 8
+  reuse: 0.1
+  learning_rate: {start: 1.0e-2, end: 1.0e-4}
+report_seconds: 0.5

@@ -1,0 +1,6 @@
+# @package algo
+replay: 64
+temperature:
+  start: 1.5
+  end: ${env.temperature}
+  until: 0.7
