@@ -163,7 +163,7 @@ def _build(parallel_env: Callable[..., Any], options: Mapping[str, Any]) -> Para
 
 def _dicts(result: Any, method: str, names: tuple[str, ...]) -> tuple[Mapping, ...]:
     if not (isinstance(result, tuple) and len(result) == len(names) and all(isinstance(x, Mapping) for x in result)):
-        raise InputError(f"{method}() should return dicts by agent, as in PettingZoo 1.24 and later: {', '.join(names)}")
+        raise InputError(f"{method}() should return dicts by agent, as from PettingZoo 1.24 on: {', '.join(names)}")
     return result
 
 

@@ -27,7 +27,7 @@ class Part:
     def __init__(self, path: tuple[Any, ...], space: spaces.Space) -> None:
         self.path, self.space, self.size = path, space, spaces.flatdim(space)
         self.divisor: NDArray | None = None
-        self.image: tuple[int, ...] | None = None  # (height, width, channels)
+        self.image: Any = None  # (height, width, channels)
         self._channels_first = False
         if not isinstance(space, spaces.Box):
             return
@@ -46,7 +46,7 @@ class Part:
         return bool(self.image) and self.space.dtype == np.uint8 and bool(np.all(self.divisor == 255))
 
     def rows(self, observations: Sequence[Any], scaled: bool) -> NDArray:
-        """(agents, height, width, channels) for an image, and else (agents, size)."""
+        """(agents, size). An image has its channels last."""
         values = [reduce(getitem, self.path, each) for each in observations] if self.path else observations
         if not isinstance(self.space, spaces.Box):
             return np.array([spaces.flatten(self.space, value) for value in values]).reshape(len(values), self.size)
@@ -57,9 +57,7 @@ class Part:
             raise ValueError("it is not finite")
         if scaled and self.divisor is not None:
             batch = batch / self.divisor
-        if self._channels_first:
-            return batch.transpose(0, 2, 3, 1)
-        return batch.reshape(len(batch), *(self.image or (self.size,)))
+        return (batch.transpose(0, 2, 3, 1) if self._channels_first else batch).reshape(len(batch), self.size)
 
 
 def _parts(space: spaces.Space, agent: Hashable, path: tuple[Any, ...] = ()) -> Iterator[Part]:
@@ -80,23 +78,21 @@ class Kind:
     name: str
     observation_space: spaces.Space
     action_space: spaces.Space
-    image: Part | None  # the largest
-    vectors: list[Part]
+    parts: list[Part]  # the largest image first
     actions: list[Any]  # the environment's action for each choice
 
     @classmethod
     def of(cls, agent: Hashable, name: str, observation_space: spaces.Space, action_space: spaces.Space) -> "Kind":
-        parts = list(_parts(observation_space, agent))
-        image = max((part for part in parts if part.image), key=lambda part: part.size, default=None)
-        vectors = [part for part in parts if part is not image]
-        return cls(name, observation_space, action_space, image, vectors, _actions(action_space, agent))
+        parts = sorted(_parts(observation_space, agent), key=lambda part: -part.size if part.image else 0)
+        return cls(name, observation_space, action_space, parts, _actions(action_space, agent))
 
-    def mask(self, observation: Any, info: Any) -> Any:
-        """PettingZoo keeps it in either place."""
-        for place in (observation, info):
-            if isinstance(place, dict) and MASK in place and isinstance(self.action_space, spaces.Discrete):
-                return place[MASK]
-        return None
+    @property
+    def features(self) -> int:
+        return max(sum(part.size for part in self.parts), 1)
+
+    @property
+    def image(self) -> tuple[int, int, int] | None:
+        return self.parts[0].image if self.parts else None
 
 
 def _actions(space: spaces.Space, agent: Hashable) -> list[Any]:

@@ -1,6 +1,5 @@
 """Games with no state but the agents' last actions, played over and over: what Ising and the squeeze share."""
 
-import secrets
 from abc import abstractmethod
 
 import numpy as np
@@ -36,6 +35,10 @@ class RepeatedGame(Worlds):
         self.seed(seed)
         self.reset()
 
+    def identities(self) -> Tensor:
+        """(N, features): all that a learner sees besides the mean field. By default, agents look alike."""
+        return torch.ones(len(self.team), 1, dtype=torch.int8, device=self.device)
+
     @abstractmethod
     def rewards(self) -> Tensor:
         """float32 (W, N): what `last_action` earns."""
@@ -46,11 +49,10 @@ class RepeatedGame(Worlds):
 
     @abstractmethod
     def observe(self) -> Tensor:
-        """float32 (W, N, features), from 0 to 1: what the PettingZoo view shows. Learners see only the mean field."""
+        """float32 (W, N, features), from 0 to 1: what the PettingZoo view shows."""
 
     def seed(self, seed: int | None) -> None:
-        keys = np.random.default_rng(secrets.randbits(31) if seed is None else seed).integers(2**32, size=len(self._key))
-        self._key.copy_(torch.from_numpy(keys))
+        self._key.copy_(torch.from_numpy(np.random.default_rng(seed).integers(2**32, size=len(self._key))))
 
     def play(self, actions: Tensor) -> Outcome:
         acting = self.acting
@@ -77,12 +79,12 @@ class RepeatedGame(Worlds):
 
 
 class MeanActionSensor(Sensor):
-    """As in the paper, there is no state to see: the observation is a constant."""
+    """As in the paper, there is no state to see: the observation never changes."""
 
     def __init__(self, game: RepeatedGame, neighbourhood: Neighbourhood | None) -> None:
         self.game, self.neighbourhood = game, neighbourhood
-        self.spec = Spec(1, game.actions, (torch.eye(game.actions),) if neighbourhood else ())
-        self._observation = torch.ones(*game.alive.shape, 1, dtype=torch.uint8, device=game.device)
+        self._observation = game.identities().repeat(len(game.alive), 1, 1)
+        self.spec = Spec(self._observation.shape[2], game.actions, (torch.eye(game.actions),) if neighbourhood else ())
         self._allowed = torch.ones(*game.alive.shape, game.actions, dtype=torch.bool, device=game.device)
 
     def read(self) -> tuple[Tensor, Tensor]:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 from torch import Tensor
 
 from mfrl.envs.checks import InputError, require_memory
-from mfrl.envs.kinds import Kind, sort_into_kinds
+from mfrl.envs.kinds import MASK, Kind, sort_into_kinds
 from mfrl.envs.worlds import Neighbourhood, Sensor, Spec
 
 Neighbours = Callable[[Any, Any], Iterable[Hashable]]  # (environment, agent) -> the agent's neighbours
@@ -20,7 +21,7 @@ Neighbours = Callable[[Any, Any], Iterable[Hashable]]  # (environment, agent) ->
 class Sightings:
     """A slot for each possible agent of W worlds.
 
-    Every kind's features have one layout: an image, the other parts, and which kind it is. Zeros pad each.
+    An agent's features are the parts of its observation, then zeros up to the widest kind's, then which kind it is.
     """
 
     def __init__(self, env: ParallelEnv, worlds: int, neighbours: Neighbours | None) -> None:
@@ -31,13 +32,10 @@ class Sightings:
         self.action_counts = np.array([len(kind.actions) for kind in kinds])[self.kind]
         self._actions = [kinds[index].actions for index in self.kind]
 
-        images = [kind.image.image for kind in kinds if kind.image]
-        self.image: Any = tuple(np.max(images, 0).tolist()) if images else None
-        self._pixels = prod(self.image) if images else 0
-        self._as_bytes = all(kind.image and kind.image.is_pixels and not kind.vectors for kind in kinds)
+        self._as_bytes = all(part.is_pixels for kind in kinds for part in kind.parts)
         self.unit = 255 if self._as_bytes else 1
         labels = len(kinds) if len(kinds) > 1 else 0
-        features = max(self._pixels + max(sum(part.size for part in kind.vectors) for kind in kinds) + labels, 1)
+        features = max(kind.features for kind in kinds) + labels
         shape = worlds, len(self.agents)
         require_memory(prod(shape) * features * 4, torch.device("cpu"), f"the observations of {prod(shape):,} agents")
         self.observation = np.zeros((*shape, features), np.uint8 if self._as_bytes else np.float32)
@@ -92,18 +90,18 @@ class Sightings:
         if not len(slots):
             return
         agents = [self.agents[slot] for slot in slots.tolist()]
-        seen, features, start = [observations[agent] for agent in agents], self.observation[world], self._pixels
-        if kind.image:
-            rows = kind.image.rows(seen, scaled=not self._as_bytes)
-            features[:, :start].reshape(-1, *self.image)[(slots, *map(slice, rows.shape[1:]))] = rows
-        for part in kind.vectors:
-            features[slots, start : start + part.size] = part.rows(seen, scaled=True).reshape(len(slots), -1)
+        seen, start = [observations[agent] for agent in agents], 0
+        for part in kind.parts:
+            self.observation[world, slots, start : start + part.size] = part.rows(seen, scaled=not self._as_bytes)
             start += part.size
         self.allowed[world, slots] = self._exists[slots[0]]
-        for slot, agent, observation in zip(slots.tolist(), agents, seen, strict=True):
-            mask = kind.mask(observation, infos.get(agent))
-            if mask is not None and np.any(mask):  # an empty mask marks an agent that is done
-                self.allowed[world, slot, : len(kind.actions)] = mask
+        if not isinstance(kind.action_space, Discrete):
+            return
+        # PettingZoo keeps masks in either place. One that allows nothing marks an agent that is done.
+        for places in filter(any, (seen if isinstance(seen[0], dict) else (), [infos.get(each) for each in agents])):
+            for slot, place in zip(slots.tolist(), places, strict=True):
+                if place and np.any(place.get(MASK, False)):
+                    self.allowed[world, slot, : len(kind.actions)] = place[MASK]
 
     def remember(self, world: int, slots: NDArray, choices: NDArray) -> dict[Any, Any]:
         """Note the `choices` (N,) of `slots`, and return them as the environment's actions."""
@@ -122,7 +120,10 @@ class SightingsSensor(Sensor):
         widths = [len(kind.actions) for kind in sightings.kinds] if self._linked else [actions] * bool(neighbourhood)
         self._types, self._first_type = sum(widths), np.cumsum([0, *widths])
         populations = tuple(torch.eye(width) for width in widths)
-        self.spec = Spec(sightings.observation.shape[2], actions, populations, 1 / sightings.unit, sightings.image)
+        scale = 1 / sightings.unit
+        teams = tuple(Spec(kind.features, actions, populations, scale, kind.image) for kind in sightings.kinds)
+        image = teams[0].image if all(team.image == teams[0].image for team in teams) else None
+        self.spec = Spec(sightings.observation.shape[2], actions, populations, scale, image, teams)
 
     def _tensor(self, array: NDArray) -> Tensor:
         # A copy, because the trainer stores what was seen after the worlds have moved on.
@@ -157,7 +158,7 @@ class ObservedGame:
         self.sensor = SightingsSensor(self.sightings, neighbourhood, torch.device("cpu"))
 
     def act(self, observations: Mapping, infos: Mapping, choose: Callable[[Tensor, Tensor], Tensor]) -> dict[Any, Any]:
-        """Actions for the agents in `observations` that still play. `choose` takes those, (1, N), and each one's kind."""
+        """Actions for the agents in `observations` that still play. `choose` takes those, (1, N), and the kinds."""
         seen = self.sightings
         seen.gather(0, self.env, self.env.agents)
         slots = seen.slots(agent for agent in self.env.agents if agent in observations)

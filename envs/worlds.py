@@ -37,6 +37,11 @@ class Spec:
     neighbour_types: tuple[Tensor, ...]
     scale: float = 1.0  # brings observations to about unit size
     image: tuple[int, int, int] | None = None  # (height, width, channels), if the features start with an image
+    teams: tuple["Spec", ...] = ()  # where teams see different things: each one's own, which are the first features
+
+    def each(self, networks: int) -> tuple["Spec", ...]:
+        """For one network that all share, or one per team."""
+        return self.teams if len(self.teams) == networks else (self,) * networks
 
 
 class Outcome(NamedTuple):

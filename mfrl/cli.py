@@ -21,6 +21,7 @@ COMMANDS = {
     "evaluate": "play runs and bots against each other, and rate them",
     "render": "film a battle as a GIF or MP4",
     "solve": "find the equilibrium of a mean-field game",
+    "ising": "sweep the Ising model's temperature, and plot it beside the physics",
 }
 CONFIG_ERRORS = (HydraException, OmegaConfBaseException, YAMLError, UnicodeError)
 USAGE = "Usage: mfrl COMMAND [KEY=VALUE ...]   (mfrl COMMAND --help lists the keys)\n\n" + "\n".join(

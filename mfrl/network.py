@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from math import prod
+from math import e, log2, prod
 from typing import NamedTuple
 
 import torch
@@ -13,6 +13,7 @@ from mfrl.envs.checks import InputError
 from mfrl.envs.worlds import Spec
 from mfrl.mean_field import MeanField
 
+LOG2_E = log2(e)
 FORBIDDEN = -1e30  # a logit that gives probability zero, and whose products stay finite
 LARGEST_MAP = 16  # pixels a side that dense layers take directly
 
@@ -80,7 +81,7 @@ class Network(nn.Module):
         super().__init__()
         if config.convolutions not in ([], "auto") and not spec.image:
             raise InputError("network.convolutions need an image to work on; in battle, set env.view=magent2")
-        self.scale, self.iterations = spec.scale, algo.mean_field.iterations
+        self.width, self.scale, self.iterations = spec.features, spec.scale, algo.mean_field.iterations
         self.bfloat16 = precision == "bfloat16"
         self.register_buffer("temperature", torch.tensor(algo.temperature.start if algo.learner == "q" else 1.0))
         self.image = ImageEncoder(spec.image, config) if spec.image else None
@@ -113,7 +114,7 @@ class Network(nn.Module):
         dtype = torch.bfloat16 if self.bfloat16 else torch.float32
         mean = self.mean_field(census).to(dtype) if self.mean_field.size else None
         with torch.autocast(observation.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):
-            seen = observation.to(dtype, copy=True).mul_(self.scale)
+            seen = observation[:, : self.width].to(dtype, copy=True).mul_(self.scale)
             parts = [self.features(seen[:, self.pixels :])]
             if self.image:
                 parts.append(self.image(seen[:, : self.pixels]))
@@ -146,7 +147,7 @@ def _joined(parts: list[Tensor]) -> Tensor:
 def masked_softmax(logits: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor]:
     """The policy's logarithm, and the policy."""
     log_policy = torch.where(allowed, logits, FORBIDDEN).log_softmax(1)
-    return log_policy, log_policy.exp()
+    return log_policy, (log_policy * LOG2_E).exp2()  # on the CPU, exp() is ten times slower where it underflows
 
 
 def boltzmann(q: Tensor, allowed: Tensor, temperature: Tensor | float) -> Estimates:

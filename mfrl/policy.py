@@ -75,7 +75,7 @@ class Policy:
     def networks(self, spec: Spec) -> list[Network]:
         described = self.description
         with torch.random.fork_rng(devices=[]):
-            networks = [Network(spec, described.network, described.algo) for _ in range(described.networks)]
+            networks = [Network(own, described.network, described.algo) for own in spec.each(described.networks)]
         self.copy_into(networks)
         return networks
 

@@ -58,7 +58,8 @@ class Trainer:
         )
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(config.seed)  # the same first weights on every rank
-            networks = [Network(self.sensor.spec, config.network, algo, config.precision) for _ in teams]
+            specs = self.sensor.spec.each(len(teams))
+            networks = [Network(spec, config.network, algo, config.precision) for spec in specs]
         if start:
             start.copy_into(networks)
         learner: Any = QLearner if algo.learner == "q" else ActorCritic

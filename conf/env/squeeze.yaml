@@ -1,0 +1,21 @@
+# @package _global_
+env:
+  name: squeeze
+  agents: 1000
+  mu: 400
+  sigma: 200
+  signal: marginal      # what the learner is paid: marginal, log (log G) or payoff (G, which underflows)
+  max_cycles: null
+
+default_budget: {minutes: null, cycles: 1200}
+sizes:
+  cpu: {agents: 2000, batch_size: 1024}
+  cuda: {agents: 64000, batch_size: 32768}
+network:
+  hidden: [32]
+algo:
+  discount: 0
+  rollout: 1
+  reuse: 0.5
+  learning_rate: {start: 5.0e-3, end: 1.0e-5}
+report_seconds: 0.5
