@@ -65,8 +65,8 @@ class Painter:
         field, cell = Image.fromarray(self.ground), self.zoom * SMOOTHING
         pen = ImageDraw.Draw(field)
         for agent in (*np.flatnonzero(fallen), *np.flatnonzero(living)):
-            centre, colour = tuple(here[agent]), tuple(colours[agent])
-            radius = cell * (0.27 + 0.2 * health[agent])
+            centre, colour = tuple(here[agent].tolist()), tuple(colours[agent].tolist())
+            radius = cell * (0.27 + 0.2 * float(health[agent]))
             if self.unit[agent]:
                 pen.regular_polygon((centre, radius * 1.2), 2 + int(self.unit[agent]), fill=colour)
             else:

@@ -1,5 +1,6 @@
 """One world of the engine as a PettingZoo environment, with MAgent2's arguments, names and spaces."""
 
+import traceback
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from itertools import compress
@@ -24,6 +25,11 @@ MAGENT2_REWARDS = {
     "attack_opponent_reward": "hit",
     "kill_reward": "kill",
 }
+
+
+def _inside_black_death() -> bool:
+    """SuperSuit's wrapper overlooks the end of a game, and learns of it only from one more step, an empty one."""
+    return any(frame.f_globals.get("__name__", "").endswith(".black_death") for frame, _ in traceback.walk_stack(None))
 
 
 class BattleEnv(WorldView):
@@ -111,6 +117,8 @@ class BattleEnv(WorldView):
         return self._observations(), {agent: {} for agent in self.agents}
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
+        if not self.agents and not actions and _inside_black_death():
+            return {}, {}, {}, {}, {}
         agents, slots, battle = self.agents, self._slots, self.battle
         everyone = np.zeros(battle.alive.shape, np.int64)
         everyone[0, slots] = check_actions(self, actions, battle.action_counts.numpy()[slots], self._started)
