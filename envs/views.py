@@ -62,9 +62,9 @@ def check_actions(env: ParallelEnv, actions: Mapping[str, Any], counts: NDArray 
     if len(actions) != len(env.agents):
         _check_names(env, actions)
     try:
-        # Unlike NumPy, `array` refuses fractions and text.
-        chosen = np.frombuffer(array.array("q", [actions[agent] for agent in env.agents]), np.int64)
-        if ((chosen >= 0) & (chosen < counts)).all():
+        # Unlike NumPy, `array` refuses fractions, text and negative numbers.
+        chosen = np.frombuffer(array.array("I", [actions[agent] for agent in env.agents]), np.uint32).astype(np.int64)
+        if not np.count_nonzero(chosen >= counts):
             return chosen
     except (KeyError, TypeError, OverflowError):
         _check_names(env, actions)

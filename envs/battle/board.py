@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from mfrl.envs.battle.arrays import Array
 from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE, Rewards, Unit, disc
 
 # What a cell holds, if not an agent's index. Off the map is VOID, which blocks moves but cannot be seen.
@@ -85,15 +86,15 @@ class Board:
     def offsets(self, steps: Sequence[tuple[int, int]]) -> Tensor:
         return self._table([y * self.width + x for x, y in steps])
 
-    def cell(self, x: Tensor, y: Tensor) -> Tensor:
+    def cell(self, x: Array, y: Array) -> Array:
         return (y + VIEW_RADIUS) * self.width + x + VIEW_RADIUS
 
-    def position(self, cell: Tensor) -> tuple[Tensor, Tensor]:
+    def position(self, cell: Array) -> tuple[Array, Array]:
         """The x and y of each cell."""
         row = cell // self.width
         return cell - row * self.width - VIEW_RADIUS, row - VIEW_RADIUS
 
-    def block(self, x: Tensor, y: Tensor) -> Tensor:
+    def block(self, x: Array, y: Array) -> Array:
         """The minimap's block at each position."""
         return y // self.block_size * VIEW_SIDE + x // self.block_size
 

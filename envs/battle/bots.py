@@ -11,7 +11,7 @@ from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE
 STYLES = ("random", "hold", "rush")
 BLOCK_STRIDE = 4  # `rush` takes the minimap's blocks to be this many cells apart, on any map
 FAR = 2**14
-CHUNK = 2**14  # agents at a time, which bounds memory
+CHUNK = 2**16  # agents at a time, which bounds memory
 
 
 class Bot:
@@ -41,7 +41,7 @@ class Bot:
         if self.style == "random":
             return (self._uniform(*mine.shape) * battle.action_counts).long()
         actions = torch.zeros_like(battle.state.action)
-        minimaps = battle.views.minimaps() if self.style == "rush" else None
+        minimaps = battle.minimaps() if self.style == "rush" else None
         for group in range(battle.board.groups):
             for viewers in (mine & (battle.group == group)).view(-1).nonzero()[:, 0].split(CHUNK):
                 if len(viewers):
@@ -54,7 +54,8 @@ class Bot:
         moves, attacks, to_cells, to_blocks = self.tables[group % types]
         enemies = [other for other in range(board.groups) if other // types != group // types]
         channels = [1 + 2 * ((other - group) % board.groups) for other in enemies]
-        view = self.battle.views.of(viewers).flatten(1, 2)  # (V, 169, C)
+        arrays = self.battle.arrays
+        view = arrays.tensor(self.battle.views.of(arrays.native(viewers))).flatten(1, 2)  # (V, 169, C)
 
         around = view[:, attacks]
         health = [

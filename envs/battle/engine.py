@@ -12,6 +12,7 @@ from PIL.Image import Image
 from torch import Tensor
 
 from mfrl.envs.battle import starts, turns
+from mfrl.envs.battle.arrays import Array
 from mfrl.envs.battle.board import Board, State, reward_table
 from mfrl.envs.battle.drawing import Painter
 from mfrl.envs.battle.numba_kernels import NumbaKernels
@@ -55,19 +56,20 @@ class Battle(Worlds):
         pool = starts.start_pool(
             np.concatenate(standard), self.team.cpu().numpy(), blocked, settings.jitter, settings.scatter
         )
-        positions, self._start_alive = (torch.from_numpy(part).to(device) for part in pool)
-        self._start_cell = board.cell(*positions.unbind(-1))
+        positions, present = (torch.from_numpy(part).to(device) for part in pool)
 
         self.state = State.blank(worlds, len(self.group), device)
         self.alive, self.finished = self.state.alive, self.state.finished
-        # The same memory as the kernels hold it. A step is written in what NumPy and torch have in common,
-        # because on the CPU a small NumPy operation takes a fifth of the time.
-        self._native = State(*map(self.kernels.native, self.state))
-        self._native_rewards = self.kernels.native(self.rewards)
+        self.arrays = self.kernels.arrays
+        native = self.arrays.native
+        self.native = State(*map(native, self.state))  # the same memory, as the kernels take it
+        self._group, self._rewards = native(self.group), native(self.rewards)
+        self._start_cell, self._start_alive = native(board.cell(*positions.unbind(-1))), native(present)
+        self._full_health, self._stay = native(board.full_health[self.group]), native(board.stay[self.group])
         # A game ends when one of these has nobody left.
         parts = self.army_slots if settings.rules == "fair" else self.group_slots
         self._vital = [slots for slots in parts if slots.stop > slots.start]
-        self.views = Views(board, self.kernels, self.state, self.group)
+        self.views = Views(board, self.kernels, self.native, self._group)
         self.seed(seed)
         self.reset()
 
@@ -84,78 +86,74 @@ class Battle(Worlds):
         self.state.key.copy_(torch.from_numpy(keys))
 
     def play(self, actions: Tensor) -> Outcome:
-        state = self._native
-        state.acted[:] = state.alive & ~state.finished[:, None]
         torch.clamp(actions, 0, self.board.actions - 1, out=self.state.action)  # the dead's may be anything
-        event = self.kernels.clash(state, self.group, self._turns())
-        reward, terminated = self.kernels.run(self._end_step, event)
-        return Outcome(self.kernels.tensor(reward), self.kernels.tensor(terminated))
+        return Outcome(*map(self.arrays.tensor, self.advance()))
 
-    def _turns(self) -> Any:
-        state = self.state
+    def advance(self) -> tuple[Array, Array]:
+        """Play the actions that stand in the state. Returns an `Outcome`'s fields as native arrays."""
+        state = self.native
+        state.acted[:] = state.alive & ~state.finished[:, None]
+        return self.kernels.run(self._end_step, self.kernels.clash(state, self._group, self._turns()))
+
+    def _turns(self) -> Array:
         if self.settings.rules == "fair":
-            self._native.key[:] += 1
-            return self.kernels.turns(self._native.key, len(self.group))
+            key = self.native.key
+            key += 1
+            return self.kernels.turns(key, len(self._group))
         # MAgent2's shuffle is serial, so it runs on the host.
+        state = self.state
         keys, attacking = state.key.cpu(), state.acted & self.board.is_attack[self.group, state.action]
         turn = turns.magent2_turns(keys.numpy(), attacking.cpu().numpy())
         state.key.copy_(keys)
-        return self.kernels.native(torch.from_numpy(turn).to(self.device))
+        return self.arrays.native(torch.from_numpy(turn).to(self.device))
 
-    def _end_step(self, event: Any) -> tuple[Any, Any]:
-        state = self._native
-        reward = self._native_rewards.take(event)
+    def _end_step(self, event: Array) -> tuple[Array, Array]:
+        state = self.native
+        reward, cycle = self._rewards.take(event), state.cycle
         state.earlier_reward[:] = state.reward
         state.reward[:] = reward
-        state.cycle[:] += ~state.finished
+        cycle += ~state.finished
         goes_on = reduce(and_, [state.alive[:, slots].any(1) for slots in self._vital])
-        state.finished[:] = ~goes_on | (state.cycle >= self.settings.max_cycles)
+        state.finished[:] = ~goes_on | (cycle >= self.settings.max_cycles)
         return reward, state.acted & ~(state.alive & goes_on[:, None])
 
     def restart(self, which: Tensor) -> None:
-        if which.is_cuda or which.numpy().any():  # on a GPU, asking would cost more than doing
-            self.kernels.run(self._restart, which)
+        marked = self.arrays.native(which)
+        if which.is_cuda or marked.any():  # on a GPU, asking would cost more than doing
+            self.kernels.run(self._restart, marked)
 
-    def _restart(self, which: Tensor) -> None:
-        state, board = self.state, self.board
-        start = turns.hashed(~state.key) % len(self._start_cell)
+    def _restart(self, which: Array) -> None:
+        state, assign, rows = self.native, self.arrays.assign, which[:, None]
+        start = turns.hashed(~state.key) % len(self._start_cell) if len(self._start_cell) > 1 else 0
         alive = self._start_alive[start]
-        fresh = (
-            (state.cell, self._start_cell[start]),
-            (state.health, board.full_health[self.group] * alive),
-            (state.alive, alive),
-            (state.fielded, alive),
-            (state.acted, alive),
-            (state.action, board.stay[self.group]),
-            (state.reward, 0.0),
-            (state.earlier_reward, 0.0),
-        )
-        for current, value in fresh:
-            current.copy_(torch.where(which[:, None], value, current))
-        state.cycle.masked_fill_(which, 0)
-        state.finished.logical_and_(~which)
+        assign(state.cell, rows, self._start_cell[start])
+        assign(state.health, rows, self._full_health * alive)
+        assign(state.action, rows, self._stay)
+        for flags in (state.alive, state.fielded, state.acted):
+            assign(flags, rows, alive)
+        for rewards in (state.reward, state.earlier_reward):
+            assign(rewards, rows, 0.0)
+        assign(state.cycle, which, 0)
+        assign(state.finished, which, False)
 
     def observe(self) -> Tensor:
         """float32 (W, N, 13, 13, channels) in MAgent2's layout, zero for the dead. The next call overwrites it."""
-        return self.views.everyone(self.settings.minimap_mode, self.settings.extra_features)
+        return self.arrays.tensor(self.views.everyone(self.settings.minimap_mode, self.settings.extra_features))
+
+    def minimaps(self) -> Tensor:
+        return self.arrays.tensor(self.kernels.run(self.views.minimaps))
 
     def sensor(self, neighbourhood: Neighbourhood | None, senses: Senses | None = None) -> BattleSensor:
         senses = senses or self.settings.senses(self.scenario)
         return BattleSensor(self.board, self.kernels, senses, neighbourhood, self._look)
 
     def _look(self) -> Sight:
-        state, views = self.state, self.views
-        minimaps = self.kernels.run(views.minimaps)
+        def full_views() -> Tensor:
+            return self.arrays.tensor(self.views.everyone(minimap=True, extra=True))
+
+        state = self.state
         health = state.health / self.board.full_health[self.group]
-        return Sight(
-            state.cell,
-            state.alive,
-            self.group,
-            health,
-            state.action,
-            minimaps,
-            lambda: views.everyone(True, True),
-        )
+        return Sight(state.cell, state.alive, self.group, health, state.action, self.minimaps(), full_views)
 
     def survivors(self) -> Tensor:
         """int64 (W, 2): red's and blue's."""

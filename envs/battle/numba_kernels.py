@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mfrl.envs.battle import turns
+from mfrl.envs.battle.arrays import Array, NumpyArrays
 from mfrl.envs.battle.board import (
     DAMAGE_STEPS,
     DIED,
@@ -42,6 +43,8 @@ at = np.uint64  # an unsigned index spares Numba's check for a negative one
 
 
 class NumbaKernels:
+    arrays = NumpyArrays()
+
     def __init__(self, board: Board) -> None:
         self.board = board
         self.grid = board.terrain.numpy()  # agents are put on it for one world at a time, and taken off again
@@ -54,7 +57,7 @@ class NumbaKernels:
             board.full_health,
         )
         self.unit_tables = [table.numpy() for table in tables]
-        self._canvases: dict[int, tuple[NDArray, NDArray, NDArray]] = {}
+        self._canvases: dict[tuple[int, int], tuple[NDArray, ...]] = {}
 
     def compile(self) -> None:
         """On the CPU, torch.compile is slower than no compiler."""
@@ -62,32 +65,35 @@ class NumbaKernels:
     def run(self, function: Callable, *arguments: Any) -> Any:
         return function(*arguments)
 
-    native = staticmethod(Tensor.numpy)
-    tensor = staticmethod(torch.from_numpy)
-
-    def turns(self, key: Any, agents: int) -> NDArray:
+    def turns(self, key: Array, agents: int) -> Array:
         return turns.fair_turns(key, agents, turns.turn_bits(agents))
 
-    def clash(self, state: State, group: Tensor, turn: Any) -> NDArray:
-        arrays: Any = (state.cell, state.health, state.alive, state.acted, state.action, group.numpy(), turn)
-        return _clash(self.grid, 1 << turns.turn_bits(turn.shape[1]), *arrays, *self.unit_tables)
+    def clash(self, state: State, group: Array, turn: Array) -> Array:
+        span = 1 << turns.turn_bits(len(group))
+        agents = state.cell, state.health, state.alive, state.acted, state.action, group, turn
+        return _clash(self.grid, span, *agents, *self.unit_tables)
 
     def views(
-        self, state: State, group: Tensor, viewers: Tensor, stride: int, backdrop: Tensor, features: Tensor, out: Tensor
+        self, state: State, group: Array, viewers: Array, stride: int, backdrop: Array, features: Array, out: Array
     ) -> None:
-        channels = out.shape[-1]
-        arrays: Any = (state.cell, state.health, state.alive, group.numpy(), self.unit_tables[-1], viewers.numpy())
-        backdrops, rows = (array.numpy().reshape(-1, VIEW_CELLS * channels) for array in (backdrop, out))
-        _views(*self._canvas(channels), self.board.width, stride, *arrays, backdrops, features.numpy(), rows)
+        row = VIEW_CELLS * out.shape[3]
+        agents = state.cell, state.health, state.alive, group, self.unit_tables[-1], viewers
+        layers = backdrop.reshape(-1, row), features, out.reshape(-1, row)
+        _views(*self._canvas(out.shape[3], stride), self.board.width, stride, *agents, *layers)
 
-    def _canvas(self, channels: int) -> tuple[NDArray, NDArray, NDArray]:
-        """The walls on a scratch map (cells, channels), the same memory flat, and the view's disc (169 * channels)."""
-        if channels not in self._canvases:
+    def _canvas(self, channels: int, stride: int) -> tuple[NDArray, ...]:
+        """The walls on a scratch map (cells, channels), the same memory flat, the view's disc, and a scratch line."""
+        if (channels, stride) not in self._canvases:
             canvas = np.zeros((len(self.grid), channels), np.float32)
             in_disc = np.zeros((VIEW_CELLS, channels), np.float32)
             canvas[self.grid == WALL, 0] = in_disc[self.board.view_places.numpy()] = 1
-            self._canvases[channels] = canvas, canvas.ravel(), in_disc.ravel()
-        return self._canvases[channels]
+            self._canvases[channels, stride] = (
+                canvas,
+                canvas.ravel(),
+                in_disc.ravel(),
+                np.zeros(VIEW_SIDE * channels, np.float32),
+            )
+        return self._canvases[channels, stride]
 
     def tally(self, tally: Tally, cell: Tensor, alive: Tensor, viewer: Tensor, kind: Tensor, value: Tensor) -> Tensor:
         arrays = (cell, alive, viewer, kind, value, tally.offsets, tally.columns, tally.weights)
@@ -205,9 +211,9 @@ def _paint(
 
 @leaf
 def _views(
-    canvas: NDArray, flat_canvas: NDArray, in_disc: NDArray, width: int, stride: int, cell: NDArray, health: NDArray,
-    alive: NDArray, group: NDArray, full_health: NDArray, viewers: NDArray, backdrop: NDArray, features: NDArray,
-    out: NDArray,
+    canvas: NDArray, flat_canvas: NDArray, in_disc: NDArray, tiled: NDArray, width: int, stride: int, cell: NDArray,
+    health: NDArray, alive: NDArray, group: NDArray, full_health: NDArray, viewers: NDArray, backdrop: NDArray,
+    features: NDArray, out: NDArray,
 ) -> None:  # fmt: skip
     """Copies rows of a painted map: streaming is three times faster than writing only the cells that hold something."""
     agents, channels = len(group), canvas.shape[1]
@@ -233,9 +239,13 @@ def _views(
             behind = backdrop[world * len(full_health) + own]
             for entry in range(len(row)):
                 row[entry] += behind[entry]
-        for feature in range(features.shape[1]):
-            for place in range(VIEW_CELLS):
-                row[at(place * channels + first_feature + feature)] = features[index, feature]
+        if features.shape[1]:
+            for x in range(VIEW_SIDE):
+                for feature in range(features.shape[1]):
+                    tiled[at(x * channels + first_feature + feature)] = features[index, feature]
+            for y in range(VIEW_SIDE):
+                for entry in range(line):
+                    row[at(y * line) + at(entry)] += tiled[entry]
     if world >= 0:
         _paint(canvas, stride, own, 0.0, cell[world], health[world], alive[world], group, full_health)
 

@@ -77,6 +77,7 @@ class BattleEnv(WorldView):
         )
         self.agents = self.possible_agents[:]
         self._slots = np.arange(len(self.agents))  # of `agents`, in the engine
+        self._action_counts = battle.action_counts.numpy()
         self._started = False
 
     def _space(self, shape: tuple[int, ...], reward_channel: int) -> Box:
@@ -95,7 +96,7 @@ class BattleEnv(WorldView):
 
     @property
     def frames(self) -> int:
-        return int(self.battle.state.cycle)
+        return self.battle.native.cycle.item()
 
     @property
     def team_sizes(self) -> list[int]:
@@ -112,40 +113,39 @@ class BattleEnv(WorldView):
             self.seed(seed)
         self.battle.reset()
         self._started = True
-        alive = self.battle.alive.numpy()[0]
-        self.agents, self._slots = list(compress(self.possible_agents, alive.tolist())), np.flatnonzero(alive)
+        alive = self.battle.native.alive[0]
+        self.agents, self._slots = list(compress(self.possible_agents, alive.tolist())), alive.nonzero()[0]
         return self._observations(), {agent: {} for agent in self.agents}
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
         if not self.agents and not actions and _inside_black_death():
             return {}, {}, {}, {}, {}
         agents, slots, battle = self.agents, self._slots, self.battle
-        everyone = np.zeros(battle.alive.shape, np.int64)
-        everyone[0, slots] = check_actions(self, actions, battle.action_counts.numpy()[slots], self._started)
-        reward, terminated = battle.play(torch.from_numpy(everyone))
-        ended, out_of_time = terminated.numpy()[0, slots], self.frames >= self.max_cycles
-        result = (
-            self._observations(),
-            dict(zip(agents, reward.numpy()[0, slots].tolist(), strict=True)),
-            dict(zip(agents, ended.tolist(), strict=True)),
-            dict.fromkeys(agents, out_of_time),
-            {agent: {} for agent in agents},
-        )
-        stays = ~(ended | out_of_time)
-        self.agents, self._slots = list(compress(agents, stays.tolist())), slots[stays]
+        battle.native.action.put(slots, check_actions(self, actions, self._action_counts.take(slots), self._started))
+        reward, terminated = battle.advance()
+        ended, out_of_time = terminated.take(slots), self.frames >= self.max_cycles
+        # Copying a dict is far faster than filling one, and in most steps nobody falls.
+        truncations = dict.fromkeys(agents, out_of_time)
+        terminations = truncations.copy()
+        rewards = dict(zip(agents, reward.take(slots).tolist(), strict=True))
+        result = self._observations(), rewards, terminations, truncations, {agent: {} for agent in agents}
+        if out_of_time or np.count_nonzero(ended):
+            terminations.update(zip(agents, ended.tolist(), strict=True))
+            stays = ~(ended | out_of_time)
+            self.agents, self._slots = list(compress(agents, stays.tolist())), slots[stays]
         if self.render_mode == "human":
             self.render()
         return result
 
     def _observations(self) -> dict[str, NDArray]:
         """In fresh memory, so that the caller may keep them."""
-        views: Any = self.battle.views.of(torch.from_numpy(self._slots), self.minimap_mode, self.extra_features).numpy()
+        views = self.battle.views.of(self._slots, self.minimap_mode, self.extra_features)
         if self._ragged:
             views = [view[..., : self._channels[slot]] for view, slot in zip(views, self._slots.tolist(), strict=True)]
         return dict(zip(self.agents, views, strict=True))
 
     def state(self) -> NDArray:
-        return self.battle.views.whole_map(self.extra_features).numpy()
+        return self.battle.views.whole_map(self.extra_features)
 
     def frame(self) -> NDArray:
         return np.array(self.battle.picture())

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mfrl.envs.battle import turns
+from mfrl.envs.battle.arrays import TorchArrays
 from mfrl.envs.battle.board import (
     DAMAGE_STEPS,
     DIED,
@@ -44,7 +45,7 @@ class Blows(NamedTuple):
 
 class TensorKernels:
     def __init__(self, board: Board) -> None:
-        self.board = board
+        self.board, self.arrays = board, TorchArrays(board.device)
         self.use_triton = board.device.type == "cuda" and find_spec("triton") is not None
         self._prepared: Callable[[Callable], Callable] = lambda function: function
 
@@ -54,13 +55,6 @@ class TensorKernels:
     def run(self, function: Callable, *arguments: Any) -> Any:
         """Call a function of tensors, through the compiler if `compile` asked for that."""
         return self._prepared(function)(*arguments)
-
-    @staticmethod
-    def native(array: Any) -> Any:
-        """A tensor as the kernels take the state. `tensor` is the way back."""
-        return array
-
-    tensor = native
 
     def turns(self, key: Tensor, agents: int) -> Tensor:
         """The fair turn numbers, (W, N)."""

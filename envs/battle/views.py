@@ -1,9 +1,6 @@
-"""Observations in MAgent2's layout."""
+"""Observations in MAgent2's layout. Arguments and results are the kernels' native arrays."""
 
-import numpy as np
-import torch
-from torch import Tensor
-
+from mfrl.envs.battle.arrays import Array
 from mfrl.envs.battle.board import VIEW_CELLS, WALL, Board, State
 from mfrl.envs.battle.numba_kernels import NumbaKernels
 from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE
@@ -20,92 +17,84 @@ def channel_count(board: Board, minimap: bool, extra: bool, actions: int | None 
 
 
 class Views:
-    def __init__(self, board: Board, kernels: NumbaKernels | TensorKernels, state: State, group: Tensor) -> None:
+    def __init__(self, board: Board, kernels: NumbaKernels | TensorKernels, state: State, group: Array) -> None:
         self.board, self.kernels, self.state, self.group = board, kernels, state, group
-        self._native = State(*map(kernels.native, state))
-        self._nothing = torch.empty(0, 0, device=board.device)
-        self._buffer = self._nothing
+        self.arrays = arrays = kernels.arrays
+        inside = slice(VIEW_RADIUS, VIEW_RADIUS + board.size)
+        self._terrain = arrays.native(board.terrain).reshape(board.width, -1)[inside, inside]
+        self._full_health = arrays.native(board.full_health)[group]  # (N,)
+        self._reward_feature = INDEX_BITS + arrays.native(board.action_counts)[group]  # (N,)
+        self._first_block = (arrays.arange(len(state.cell))[:, None] * board.groups + group) * VIEW_CELLS  # (W, N)
+        ranks = arrays.arange(board.groups)
+        self._by_rank = (ranks[:, None] + ranks) % board.groups  # (G, G): each group sees itself first
+        self._nothing = self._buffer = arrays.empty(0, 0)
 
-    def everyone(self, minimap: bool, extra: bool) -> Tensor:
-        alive = self.state.alive
-        shape = (alive.numel(), VIEW_SIDE, VIEW_SIDE, channel_count(self.board, minimap, extra))
+    def everyone(self, minimap: bool, extra: bool) -> Array:
+        """(W, N, 13, 13, C), zero for the dead, in a buffer that the next call overwrites."""
+        alive = self.state.alive.reshape(-1)
+        shape = (len(alive), VIEW_SIDE, VIEW_SIDE, channel_count(self.board, minimap, extra))
         if self._buffer.shape != shape:
             needed = 4 * shape[0] * VIEW_CELLS * shape[3] * (3 if isinstance(self.kernels, TensorKernels) else 1)
-            require_memory(needed, alive.device, f"observations of {shape[0]:,} agents")
-            self._buffer = self._empty(shape)
-        viewers = torch.where(alive.view(-1), torch.arange(shape[0], device=alive.device), -1)
-        return self.of(viewers, minimap, extra, self._buffer).unflatten(0, alive.shape)
+            require_memory(needed, self.board.device, f"observations of {shape[0]:,} agents")
+            self._buffer = self.arrays.empty(*shape)
+        viewers = self.arrays.where(alive, self.arrays.arange(len(alive)), -1)
+        return self.of(viewers, minimap, extra, self._buffer).reshape(*self.state.alive.shape, *shape[1:])
 
-    def of(self, viewers: Tensor, minimap: bool = False, extra: bool = False, out: Tensor | None = None) -> Tensor:
+    def of(self, viewers: Array, minimap: bool = False, extra: bool = False, out: Array = None) -> Array:
         """float32 (V, 13, 13, C) for `viewers` (V,): indices into W * N, in order, or -1 for a blank.
 
         A unit type with fewer actions than the widest has zeros in its last channels.
         """
-        board, state = self.board, self.state
+        board, arrays, channels = self.board, self.arrays, channel_count(self.board, minimap, extra)
         if out is None:
-            out = self._empty((len(viewers), VIEW_SIDE, VIEW_SIDE, channel_count(board, minimap, extra)))
-        backdrop = self._backdrop(out.shape[3]) if minimap else self._nothing
-        features = self._features(viewers, minimap, extra) if minimap or extra else self._nothing
-        self.kernels.views(self._native, self.group, viewers, 2 + minimap, backdrop, features, out)
+            out = arrays.empty(len(viewers), VIEW_SIDE, VIEW_SIDE, channels)
+        minimap_channels = slice(3, 1 + 3 * board.groups, 3)
+        backdrop = features = self._nothing
+        if extra:
+            features = self._features(viewers, INDEX_BITS + board.actions + 1 + 2 * minimap)
+            rows, column = arrays.arange(len(viewers)), self._reward_feature[viewers % len(self.group)]
+            features[rows, column] = self.state.earlier_reward.take(viewers)
         if minimap:
-            block = board.block(*board.position(state.cell.view(-1)[viewers]))
-            row = torch.arange(len(viewers), device=board.device)
-            out.flatten(1, 2)[row, block, 3 : 1 + 3 * board.groups : 3] += (viewers >= 0)[:, None]
+            if not extra:
+                features, rows, column = arrays.empty(len(viewers), 2), arrays.arange(len(viewers)), -1
+            x, y = board.position(self.state.cell.take(viewers))
+            features[rows, column + 1], features[rows, column + 2] = x / board.size, y / board.size
+            backdrop = arrays.zeros(len(self.state.cell), board.groups, VIEW_CELLS, channels)
+            backdrop[..., minimap_channels] = self.minimaps()[:, self._by_rank].swapaxes(2, 3)
+        self.kernels.views(self.state, self.group, viewers, 2 + minimap, backdrop, features, out)
+        if minimap:
+            out[rows, y // board.block_size, x // board.block_size, minimap_channels] += (viewers >= 0)[:, None]
         return out
 
-    def _empty(self, shape: tuple[int, ...]) -> Tensor:
-        if self.board.device.type == "cpu":  # NumPy asks for huge pages, which are faster to fill
-            return torch.from_numpy(np.empty(shape, np.float32))
-        return torch.empty(shape, device=self.board.device)
-
-    def minimaps(self) -> Tensor:
+    def minimaps(self) -> Array:
         """float32 (W, G, 169): each group's share in each block. Those who fell in the last step still count."""
         board, state = self.board, self.state
-        place = self.group * VIEW_CELLS + board.block(*board.position(state.cell))
-        counts = state.health.new_zeros(len(place), board.groups * VIEW_CELLS).scatter_add_(
-            1, place, state.acted.float()
-        )
-        counts = counts.view(-1, board.groups, VIEW_CELLS)
-        return counts / counts.sum(2, keepdim=True).clamp(min=1)
+        blocks = self._first_block + board.block(*board.position(state.cell))
+        counts = self.arrays.count(blocks, state.acted, len(blocks) * board.groups * VIEW_CELLS)
+        counts = counts.reshape(-1, board.groups, VIEW_CELLS)
+        totals = counts.sum(2)[..., None]
+        return counts / (totals + (totals == 0))
 
-    def _backdrop(self, channels: int) -> Tensor:
-        minimaps, groups = self.minimaps(), self.board.groups
-        backdrop = minimaps.new_zeros(len(minimaps), groups, VIEW_CELLS, channels)
-        for rank in range(groups):
-            backdrop[..., 3 + 3 * rank] = minimaps.roll(-rank, 1)
-        return backdrop
+    def _features(self, slots: Array, width: int) -> Array:
+        """(V, width): the bits of each agent's index, its last action if it has had one, and then zeros."""
+        arrays, agents = self.arrays, len(self.group)
+        features = arrays.zeros(len(slots), width)
+        features[:, :INDEX_BITS] = (slots % agents)[:, None] >> arrays.arange(INDEX_BITS) & 1
+        action = arrays.where(self.state.cycle[slots // agents] > 0, self.state.action.take(slots), -1)
+        features[:, INDEX_BITS : INDEX_BITS + self.board.actions] = action[:, None] == arrays.arange(self.board.actions)
+        return features
 
-    def _features(self, viewers: Tensor, minimap: bool, extra: bool) -> Tensor:
-        board, state = self.board, self.state
-        place = torch.stack(board.position(state.cell.view(-1)[viewers]), 1) / board.size
-        if not extra:
-            return place
-        ending = state.earlier_reward.view(-1, 1)[viewers]
-        if minimap:
-            ending = torch.cat([ending, place], 1)
-        features = torch.cat([self._identity(viewers), torch.zeros_like(ending)], 1)
-        start = INDEX_BITS + board.action_counts[self.group[viewers % len(self.group)]]
-        return features.scatter_(1, start[:, None] + torch.arange(ending.shape[1], device=board.device), ending)
-
-    def _identity(self, slots: Tensor) -> Tensor:
-        """float32 (V, 10 + A): the bits of each agent's index, and its last action, if it has had one."""
-        board, state, agents = self.board, self.state, len(self.group)
-        bits = (slots % agents)[:, None] >> torch.arange(INDEX_BITS, device=board.device) & 1
-        action = torch.where(state.cycle[slots // agents] > 0, state.action.view(-1)[slots], -1)
-        return torch.cat([bits, action[:, None] == torch.arange(board.actions, device=board.device)], 1).float()
-
-    def whole_map(self, extra: bool) -> Tensor:
+    def whole_map(self, extra: bool) -> Array:
         """MAgent2's `state()` of the first world: float32 (M, M, channels), indexed [x, y]."""
         board, state = self.board, self.state
-        inside = slice(VIEW_RADIUS, VIEW_RADIUS + board.size)
-        first_feature = 1 + 2 * board.groups
-        picture = state.health.new_zeros(board.size, board.size, channel_count(self.board, False, extra))
-        picture[..., 0] = (board.terrain.view(board.width, -1)[inside, inside] == WALL).T
-        living = state.alive[0].nonzero()[:, 0]
-        group = self.group[living]
-        x, y = board.position(state.cell[0, living])
-        picture[x, y, 1 + 2 * group] = 1
-        picture[x, y, 2 + 2 * group] = state.health[0, living] / board.full_health[group]
+        picture = self.arrays.zeros(board.size, board.size, channel_count(board, False, extra))
+        picture[..., 0] = self._terrain.T == WALL
+        living = self.arrays.arange(len(self.group))[state.alive[0]]
+        (x, y), channel = board.position(state.cell.take(living)), 1 + 2 * self.group[living]
+        picture[x, y, channel] = 1
+        picture[x, y, channel + 1] = (state.health[0] / self._full_health)[living]
         if extra:
-            picture[x, y, first_feature:] = torch.cat([self._identity(living), state.reward[0, living, None]], 1)
+            features = self._features(living, INDEX_BITS + board.actions + 1)
+            features[:, -1] = state.reward.take(living)
+            picture[x, y, 1 + 2 * board.groups :] = features
         return picture

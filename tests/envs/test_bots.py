@@ -5,10 +5,10 @@ from mfrl.arena import Arena
 from mfrl.envs import Scenario, make
 from mfrl.envs.battle.bots import Bot
 from mfrl.envs.battle.engine import winner
-from mfrl.envs.battle.scenarios import COMBINED_ARMS
+from mfrl.envs.battle.scenarios import BATTLE, COMBINED_ARMS
 
 
-def choices(style, *groups, health=None, units=Scenario("battle").units, **backend):
+def choices(style, *groups, health=None, units=BATTLE.units, **backend):
     """Every action that the first agent takes, over many tries."""
     battle = make(Scenario("placed", units, deploy=lambda _: groups), 300, **backend)
     for agent, value in (health or {}).items():

@@ -1,0 +1,60 @@
+"""The rules round the kernels are written once, in what NumPy and torch have in common. These cover the rest.
+
+The Numba kernels take NumPy views of the engine's tensors, because a small NumPy operation takes a fifth of the
+time of a torch one, and in one small world that is most of a step.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Array = Any  # a NumPy array or a tensor, whichever the kernels take
+
+
+class NumpyArrays:
+    native = staticmethod(Tensor.numpy)
+    tensor = staticmethod(torch.from_numpy)
+    arange = staticmethod(np.arange)
+    where = staticmethod(np.where)
+
+    def zeros(self, *shape: int) -> Array:
+        return np.zeros(shape, np.float32)
+
+    def empty(self, *shape: int) -> Array:
+        return np.empty(shape, np.float32)
+
+    def assign(self, target: Array, mask: Array, value: Array) -> None:
+        np.copyto(target, value, where=mask)
+
+    def count(self, index: Array, present: Array, size: int) -> Array:
+        """float32 (size,): how often each number occurs in `index` where `present` is true."""
+        return np.bincount(index[present], minlength=size).astype(np.float32)
+
+
+class TorchArrays:
+    where = staticmethod(torch.where)
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+
+    def native(self, tensor: Array) -> Array:
+        return tensor
+
+    tensor = native
+
+    def arange(self, count: int) -> Array:
+        return torch.arange(count, device=self.device)
+
+    def zeros(self, *shape: int) -> Array:
+        return torch.zeros(shape, device=self.device)
+
+    def empty(self, *shape: int) -> Array:
+        return torch.empty(shape, device=self.device)
+
+    def assign(self, target: Array, mask: Array, value: Array) -> None:
+        target.copy_(torch.where(mask, value, target))
+
+    def count(self, index: Array, present: Array, size: int) -> Array:
+        return self.zeros(size).index_add_(0, index.flatten(), present.flatten().float())
