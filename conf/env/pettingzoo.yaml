@@ -6,9 +6,6 @@ env:
 
 default_budget: {minutes: 2}
 worlds: 8
-sizes:
-  cpu: {batch_size: 256}
-  cuda: {batch_size: 1024}
 network:
   convolutions: auto
 self_play:

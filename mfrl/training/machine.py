@@ -13,6 +13,7 @@ from mfrl.training.ranks import launched_ranks
 
 MOST_WORKERS = 8  # beyond this, averaging gradients only makes the batch larger
 LARGE_WORLD = 50_000  # agents; one process with threads then saves a copy of it per core
+SMALL_BATCH = 64
 H100_PROCESSORS, AMPLE_GPU_BYTES = 132, 24e9
 
 
@@ -49,10 +50,12 @@ def suit(config: TrainConfig) -> TrainConfig:
             f"workers={workers} on GPUs: start them with torchrun --nproc-per-node {workers} -m mfrl train"
         )
 
+    worlds = config.worlds or max(round(sizes.agents * share / agents), 1)
+    batch_size = min(sizes.batch_size * share, max(2 * worlds * agents, SMALL_BATCH))  # few agents still get updates
     suited = {
         "threads": cores if agents > LARGE_WORLD and workers == 1 else 1,
-        "worlds": max(round(sizes.agents * share / agents), 1),
-        "batch_size": max(int(sizes.batch_size * share) // 8 * 8, 8),
+        "worlds": worlds,
+        "batch_size": max(int(batch_size) // 8 * 8, 8),
         "memory_mb": sizes.memory_mb * share,
         "precision": "bfloat16" if _fast_bfloat16(device) else "float32",
         "compile": False,
