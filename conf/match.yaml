@@ -9,5 +9,6 @@ seed: 0
 device: auto
 env:  # the standard start, and games long enough to finish
   max_cycles: 300
+  rewards: scenario
   jitter: 0
   scatter: 0

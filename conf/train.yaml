@@ -17,7 +17,7 @@ minutes: null
 games: null
 cycles: null      # steps of each world, however many worlds there are
 default_budget:
-  minutes: 4
+  minutes: 3
 
 # null suits the machine, and the choice is saved with the run.
 device: auto      # auto, cpu, cuda or cuda:N
@@ -30,7 +30,7 @@ precision: null   # float32 or bfloat16
 compile: null     # torch.compile, on a GPU
 # What null stands for. The GPU's figures are an H100's, and shrink for a smaller one.
 sizes:
-  cpu: {agents: 2600, batch_size: 1024, memory_mb: 1000}
+  cpu: {agents: 7800, batch_size: 2048, memory_mb: 1000}
   cuda: {agents: 660000, batch_size: 32768, memory_mb: 6000}
 
 network:

@@ -3,6 +3,7 @@
 import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
@@ -15,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from mfrl.cli import CONFIG_ERRORS, typed_values
 from mfrl.commands.train import resumed
 from mfrl.config import PYTHON_OBJECT, TrainConfig
-from mfrl.envs import Scenario
+from mfrl.envs import OTHER_WORLDS, SCENARIOS, Scenario
 from mfrl.envs.checks import InputError, parse
 from mfrl.overrides import explain, quote_paths, quoted
 from mfrl.policy import Policy, load_policy
@@ -31,7 +32,7 @@ def train(
     """Train, write a run directory, and return the policy.
 
     `env` is a built-in name, a battle `Scenario`, a function that makes a PettingZoo parallel environment, or a
-    module (or its dotted name) that has one. `neighbours(env, agent)` lists an agent's neighbours there.
+    module (or its name) that has one. `neighbours(env, agent)` lists an agent's neighbours there.
     `overrides` and `keys` are the command's: `train("ising", "env.temperature=1", algo="mfq", seed=3)`.
     """
     chosen, objects = _describe(env, neighbours)
@@ -66,18 +67,23 @@ def train(
 def _describe(env: Environment | None, neighbours: Callable[..., Any] | None) -> tuple[list[str], dict[str, Any]]:
     """The overrides that choose `env`, and the options of it that a config file cannot hold."""
     objects: dict[str, Any] = {"neighbours": neighbours} if neighbours else {}
-    if isinstance(env, ModuleType) or (isinstance(env, str) and "." in env):
+    if isinstance(env, ModuleType) or (isinstance(env, str) and _names_a_module(env)):
         name = env if isinstance(env, str) else env.__name__
         return ["env=pettingzoo", f"env.id={quoted(name)}"], objects
     if callable(env):
         return ["env=pettingzoo"], objects | {"parallel_env": env}
     if isinstance(env, Scenario):
-        return ["env=battle", "env.map_size=null"], objects | {"scenario": env}
+        return ["env=battle", "env.map_size=null", "env.rewards=scenario"], objects | {"scenario": env}
     if env is None or isinstance(env, str):
         return [f"env={env}"] if env else [], objects
     raise InputError(
         f"env should be a name, a Scenario, or a function that makes a PettingZoo environment, not {type(env).__name__}"
     )
+
+
+def _names_a_module(name: str) -> bool:
+    built_in = name in SCENARIOS or name in OTHER_WORLDS
+    return not built_in and ("." in name or Path(f"{name}.py").exists() or find_spec(name) is not None)
 
 
 def _as_overrides(keys: Mapping[str, Any], prefix: str = "") -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from PIL.Image import Image
@@ -36,10 +36,7 @@ class Arena:
         self.example = self._battle(1, 0)
 
     def _battle(self, worlds: int, seed: int) -> Battle:
-        battle = mfrl.envs.make(self.name, worlds, self.device, seed, **self.options)
-        if not isinstance(battle, Battle):
-            raise InputError(f"env={self.name} has no armies to play against each other")
-        return battle
+        return cast(Battle, mfrl.envs.make(self.name, worlds, self.device, seed, **self.options))
 
     def check(self, contestant: Contestant) -> None:
         _player(contestant, self.example, 0)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, PrivateAttr, model_validator
 
+from mfrl.envs.battle.scenarios import SCENARIOS
 from mfrl.envs.checks import InputError, Settings
 from mfrl.envs.worlds import Neighbourhood
 
@@ -172,3 +173,10 @@ class MatchConfig(Settings):
     seed: Seed
     device: str
     env: dict[str, Any]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_armies(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values["env"]["name"] not in SCENARIOS:
+            raise ValueError(f"env={values['env']['name']} has no armies: matches are in {', '.join(SCENARIOS)}")
+        return values

@@ -4,10 +4,15 @@ import re
 
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import MissingConfigException, OverrideParseException
+from hydra.plugins.config_source import ConfigSource
 from omegaconf import DictConfig
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 PATH_KEYS = ("run_dir", "resume", "init_from", "out")
+
+# Hydra misses a `# @package` line behind the byte-order mark that Windows editors write, and misplaces the keys.
+_read_header = ConfigSource._get_header_dict
+ConfigSource._get_header_dict = staticmethod(lambda config_text: _read_header(config_text.lstrip("\ufeff")))  # type: ignore[method-assign]
 
 
 def quote_paths(argument: str) -> str:

@@ -85,8 +85,8 @@ class Policy:
         except RuntimeError:
             described = self.description
             raise InputError(
-                f"the saved weights do not fit: they are for env={described.env['name']} and algo={described.algo.name}, "
-                f"and need the network, mean field, view and self_play.shared that they were trained with"
+                f"the saved weights do not fit: they need env={described.env['name']}, algo={described.algo.name}, "
+                "and the network, mean field, view and self_play.shared that they were trained with"
             ) from None
 
     def player(self, worlds: Worlds, seed: int = 0) -> Player:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
 
-from mfrl.envs.battle.scenario import PAPER_REWARDS, VIEW_RADIUS, Rewards, Scenario
+from mfrl.envs.battle.scenario import PAPER_REWARDS, SHAPED_REWARDS, VIEW_RADIUS, Rewards, Scenario
 from mfrl.envs.checks import Settings, parse
 
 LARGEST_MAP = 10_000  # eight million agents
@@ -25,7 +25,7 @@ class BattleSettings(Senses):
     max_cycles: PositiveInt = 1000
     team_sizes: tuple[TeamSize, TeamSize] | None = None
     rules: Literal["fair", "magent2"] = "fair"
-    rewards: Literal["scenario", "paper"] = "scenario"
+    rewards: Literal["scenario", "paper", "shaped"] = "scenario"
     reward_changes: dict[str, Any] | None = None  # fields of `Rewards`
     minimap_mode: bool = False
     extra_features: bool = False
@@ -34,7 +34,7 @@ class BattleSettings(Senses):
     kernels: Literal["auto", "tensor"] = "auto"  # auto: Numba on the CPU, tensor operations elsewhere
 
     def reward_terms(self, scenario: Scenario) -> Rewards:
-        preset = PAPER_REWARDS if self.rewards == "paper" else scenario.rewards
+        preset = {"scenario": scenario.rewards, "paper": PAPER_REWARDS, "shaped": SHAPED_REWARDS}[self.rewards]
         return parse(Rewards, preset.model_dump() | (self.reward_changes or {}), "reward_changes.")
 
     def senses(self, scenario: Scenario) -> Senses:

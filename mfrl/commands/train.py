@@ -32,7 +32,7 @@ def resumed(directory: Path, typed: dict[str, Any]) -> TrainConfig:
             saved[key] = value
         elif value != _lookup(saved, key) and (key, value) != ("device", "auto"):
             raise InputError(
-                f"{key}={value} cannot change on resume, only the budget can; to change more, start a run with init_from"
+                f"{key}={value} cannot change on resume, only the budget can: start a new run with init_from"
             )
     return parse(TrainConfig, saved)
 

@@ -59,7 +59,7 @@ class Learner(ABC):
                 self.optimiser.gradient.zero_()
             else:
                 self.batch.copy_(drawn[update])
-                self._replay_gradient() if self.batch.is_cuda else self._gradient()
+                self.find_gradient()
             average(self.optimiser.gradient)
             self.optimiser.step()
             self.after_update()
@@ -70,7 +70,11 @@ class Learner(ABC):
         self.optimiser.backward(loss + self.network.mean_field.penalty())
         self.totals += figures
 
-    def _replay_gradient(self) -> None:
+    def find_gradient(self) -> None:
+        """Of the loss on `self.batch`."""
+        if not self.batch.is_cuda:
+            self._gradient()
+            return
         if self._graph is None:
             stream = torch.cuda.Stream()
             stream.wait_stream(torch.cuda.current_stream())

@@ -44,8 +44,8 @@ class Monitor:
         self.dashboard.config(config.model_dump(mode="json"), steps)
         teams = " v ".join(f"{count:,}" for count in worlds.team.bincount().tolist())
         self.display = Display(
-            f"Training {config.algo.name} on {config.env['name']}, {teams} agents, in {config.workers} x {config.worlds} "
-            f"worlds on {config.device}. Run: {run.path}"
+            f"Training {config.algo.name} on {config.env['name']}, {teams} agents, "
+            f"in {config.workers} x {config.worlds} worlds on {config.device}. Run: {run.path}"
         )
         self._report, self._reports = reporter(trainer), Pace(config.report_seconds, 0.04)
         self._note, self._logged = "", (steps, trainer.progress.seconds)

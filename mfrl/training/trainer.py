@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -83,6 +83,15 @@ class Trainer:
     def spent(self) -> float:
         progress = self.progress
         return self.config.budget.spent(progress.agent_steps, progress.seconds, progress.games, progress.cycles)
+
+    def warm_up(self) -> None:
+        """Compile the kernels and capture the graphs before the clock starts, and leave no trace of it."""
+        before = {name: tensor.clone() for name, tensor in self.state().items()}
+        self._step()
+        for learner in self.learners:
+            learner.find_gradient()
+        self.restore(before, asdict(self.progress))
+        self.means, self.stopwatch = Means(), Stopwatch()
 
     def iterate(self, started: float, requests: list[bool]) -> list[bool]:
         """One rollout and the learning from it. `started` is when the clock read zero.

@@ -1,0 +1,47 @@
+# Each target sets up .venv first, if that is needed. Pass options as in: make train ARGS="algo=mfq minutes=2"
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: train test lint wheel-check benchmark gpu-benchmark study champion
+
+train: $(VENV)/.installed
+	$(BIN)/mfrl train $(ARGS)
+
+test: $(VENV)/.test
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+wheel-check: $(VENV)/.test
+	PYTHON=$(BIN)/python bash .ci/check-wheel
+
+benchmark: $(VENV)/.test
+	for name in engine pettingzoo_views training scale; do $(BIN)/python benchmarks/$$name.py || exit; done
+
+gpu-benchmark: $(VENV)/.test
+	$(BIN)/python benchmarks/gpu.py
+
+study: $(VENV)/.installed
+	$(BIN)/python benchmarks/study.py $(ARGS)
+
+champion: $(VENV)/.installed
+	$(BIN)/mfrl train experiment=champion run_dir=runs/champion $(ARGS)
+	cp runs/champion/policy.safetensors mfrl/champion.safetensors
+
+$(VENV)/.torch:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet "$(TORCH)"
+	touch $@
+
+$(VENV)/.installed: pyproject.toml $(VENV)/.torch
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.test: pyproject.toml $(VENV)/.torch
+	$(BIN)/pip install --quiet --editable ".[test]"
+	touch $@ $(VENV)/.installed

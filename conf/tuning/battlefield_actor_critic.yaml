@@ -1,0 +1,6 @@
+# @package algo
+defaults:
+  - battle_actor_critic
+  - _self_
+
+discount: 0.97  # the way round the walls is long

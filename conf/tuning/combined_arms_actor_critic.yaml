@@ -1,0 +1,2 @@
+defaults:
+  - battle_actor_critic

@@ -1,0 +1,2 @@
+# @package algo
+rollout: 32

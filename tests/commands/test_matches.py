@@ -1,0 +1,80 @@
+"""`mfrl evaluate` and `mfrl render`."""
+
+import json
+import shutil
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+import pytest
+from PIL import Image
+
+from mfrl.envs import make
+from mfrl.envs.battle.drawing import HEADER, Painter
+
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "run-format-1"
+SMALL = ["env.map_size=20", "env.max_cycles=40", "device=cpu"]
+
+
+def results():
+    return json.loads(Path("out/results.json").read_text())
+
+
+def test_a_round_robin_counts_draws_as_draws(cli):
+    cli("evaluate", "players=[hold,hold,rush]", "games=5", "out=out", *SMALL)
+    first = results()["matches"][0]
+    assert [first[key] for key in ("first", "second", "wins", "draws", "losses")] == ["hold", "hold", 0, 5, 0]
+    assert [match["wins"] + match["draws"] + match["losses"] for match in results()["matches"]] == [5, 5, 5]
+    assert list(results()["ratings"]) in (["rush", "hold", "hold (2)"], ["rush", "hold (2)", "hold"])
+    assert Image.open("out/heat_map.png").width > 500
+    with pytest.raises(SystemExit, match="already holds results"):
+        cli("evaluate", "players=[hold,rush]", "out=out")
+
+
+def test_sides_are_swapped(cli):
+    cli("evaluate", "players=[hold,hold]", "games=4", "out=out", "env.team_sizes=[10,1]", *SMALL)
+    assert (results()["matches"][0]["wins"], results()["matches"][0]["losses"]) == (2, 2)
+
+
+def test_runs_that_differ_only_by_seed_are_grouped(cli):
+    for name, old, new in (("a é", "", ""), ("b", "seed: 0", "seed: 1"), ("c", "reuse: 1.0", "reuse: 2.0")):
+        shutil.copytree(FIXTURE, name)
+        Path(name, "config.yaml").write_text(Path(name, "config.yaml").read_text().replace(old, new))
+    cli("evaluate", "players=[a é,b,c,rush]", "games=1", "group=true", "out=out", *SMALL)
+    assert results()["groups"] == {"mfq": ["a é", "b"], "mfq (2)": ["c"], "rush": ["rush"]}
+    assert results()["cross_play"]["mfq"]["rush"]["over"] == "seeds"
+    assert len(results()["matches"]) == 5
+
+
+def test_a_film_needs_no_screen(cli):
+    cli("render", "players=[rush,random]", "out=films/a b.gif", "pixels=200", *SMALL)
+    assert Image.open("films/a b.gif").n_frames > 10
+    cli("render", "players=[champion,rush]", "out=a.mp4", "pixels=200", *SMALL)
+    assert imageio_ffmpeg.count_frames_and_secs("a.mp4")[0] > 10
+
+
+@pytest.mark.parametrize("size", [16, 200, 1120])
+def test_both_armies_show_at_any_size(size):
+    pixels = np.array(Painter(make("battle", map_size=size)).frame())[HEADER:].astype(int)
+    red, blue = (pixels[..., one] > pixels[..., other] + 100 for one, other in ((0, 2), (2, 0)))
+    assert min(red[:, :280].mean(), blue[:, 280:].mean()) > 0.02
+    assert not red[:, 280:].any()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["evaluate", "players=[rsuh,hold]"], "unknown player 'rsuh'.*rush"),
+        (["evaluate", "players=[rush]"], "players=.*at least 2"),
+        (["evaluate", "games=0"], "games=0"),
+        (["evaluate", "env=combined_arms"], "trained on env=battle cannot play combined_arms"),
+        (["evaluate", "env=ising"], "ising has no armies"),
+        (["render", "players=[rush,rush,hold]"], "at most 2"),
+        (["render", "out=a.png"], "end in .gif or .mp4"),
+        (["render", "env.map_size=3"], "12 or more"),
+    ],
+)
+def test_bad_input(cli, tmp_path, arguments, message):
+    with pytest.raises(SystemExit, match=message):
+        cli(*arguments)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,132 @@
+"""Real processes: signals, kills, several ranks, and sweeps."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+import torch
+
+from mfrl.runs.files import load_tensors
+
+TRAIN = [sys.executable, "-m", "mfrl", "train"]
+TORCHRUN = [
+    sys.executable,
+    "-m",
+    "torch.distributed.run",
+    "--standalone",
+    "--local-addr=127.0.0.1",
+    "--nproc-per-node=2",
+    "-m",
+    "mfrl",
+    "train",
+]
+
+
+@pytest.fixture
+def start(tmp_path):
+    started = []
+
+    def launch(*command):
+        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        started.append(subprocess.Popen(command, cwd=tmp_path, env=environment, start_new_session=True, **output))
+        return started[-1]
+
+    yield launch
+    for process in started:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+
+
+def finish(process, status=0):
+    output, _ = process.communicate(timeout=200)
+    assert process.returncode == status, output
+    assert "Traceback" not in output
+    return output
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 200
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+def checkpoint(run):
+    return load_tensors(run / "checkpoint.safetensors")[0]
+
+
+def assert_same(one, other):
+    torch.testing.assert_close(checkpoint(one), checkpoint(other), atol=0, rtol=0)
+
+
+def test_a_run_killed_again_and_again_ends_with_the_same_weights(start, cli, tiny, tmp_path):
+    """Each life is a fork, which spares twenty imports. Every fourth kill waits for a save to be under way."""
+    options = [*tiny, "algo=mfq", "workers=1", "steps=40000", "checkpoint_seconds=0"]
+    cli("train", *options, "run_dir=whole", "checkpoint_seconds=60")
+    run, moments, during_saves = tmp_path / "killed", random.Random(0), 0
+    for life in range(20):
+        logs = len(list(run.glob("events*")))
+        if (child := os.fork()) == 0:
+            try:
+                cli("train", *(["resume=killed"] if life else [*options, "run_dir=killed"]))
+            finally:
+                os._exit(0)
+        wait_for(lambda logs=logs: len(list(run.glob("events*"))) > logs)
+        time.sleep(moments.uniform(0, 0.08) * bool(life))
+        while life % 4 == 3 and not (run / ".partial-checkpoint.safetensors").exists():
+            assert psutil.Process(child).status() != psutil.STATUS_ZOMBIE
+        os.kill(child, signal.SIGKILL)
+        assert os.waitpid(child, 0)[1] == signal.SIGKILL
+        during_saves += bool(list(run.glob(".partial*")))
+    cli("train", "resume=killed", "checkpoint_seconds=60")
+    assert during_saves > 0
+    assert_same(tmp_path / "whole", run)
+    assert {path.name for path in run.glob(".*")} <= {".lock"}
+
+
+@pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, 2), (signal.SIGTERM, 1)])
+def test_a_signal_saves_and_stops(start, tiny, tmp_path, number, workers):
+    process = start(*TRAIN, *tiny, f"workers={workers}", "minutes=10", "run_dir=run")
+    assert any("agent-steps/s" in line for line in process.stdout)
+    os.killpg(process.pid, number)
+    assert "resume=run" in finish(process, 128 + number)
+    assert f"{workers - 1}/learner0.weights" in checkpoint(tmp_path / "run")
+
+
+@pytest.mark.parametrize("algo", ["mfq", "mffp"])
+def test_two_ranks_share_weights_not_worlds_and_resume_exactly(start, tiny, tmp_path, algo):
+    options = [*tiny, f"algo={algo}", "steps=30000"]
+    assert finish(start(*TORCHRUN, *options, "run_dir=whole")).count("Trained for") == 1
+    saved = checkpoint(tmp_path / "whole")
+    assert saved["0/learner0.steps"] > 50
+    assert torch.equal(saved["0/learner0.weights"], saved["1/learner0.weights"])
+    assert not torch.equal(saved["0/worlds.cell"], saved["1/worlds.cell"])
+
+    process = start(*TRAIN, *options, "workers=2", "run_dir=cut", "checkpoint_seconds=0")
+    wait_for((tmp_path / "cut" / "summary.json").exists)
+    psutil.Process(process.pid).children()[0].kill()
+    assert "lost touch" in finish(process, 1)
+    finish(start(*TORCHRUN, "resume=cut", "checkpoint_seconds=60"))
+    assert_same(tmp_path / "whole", tmp_path / "cut")
+
+
+def test_torchrun_ends_with_an_error_when_a_rank_dies(start, tiny):
+    process = start(*TORCHRUN, *tiny, "minutes=10", "run_dir=run")
+    assert any("agent-steps/s" in line for line in process.stdout)
+    psutil.Process(process.pid).children()[-1].kill()
+    assert process.wait(60) != 0
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_a_sweep_gives_each_job_a_run(start, tiny, tmp_path, launcher):
+    finish(start(*TRAIN, "--multirun", f"hydra/launcher={launcher}", *tiny, "steps=200", "seed=1,2"))
+    summaries = list(tmp_path.glob("runs/sweep-*/*/summary.json"))
+    assert [json.loads(path.read_text())["finished"] for path in summaries] == [True, True]
