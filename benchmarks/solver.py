@@ -17,6 +17,7 @@ import argparse
 import math
 import random
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -54,6 +55,7 @@ def varied(name: str, share: float, seed: int) -> dict[str, Any]:
 
 
 def accuracy(games: list[str], evaluations: list[str], share: float, seeds: int) -> None:
+    warnings.filterwarnings("ignore", "The solver has not converged")  # the table counts those
     print("| Game | Evaluation | Worst error | Worst exploitability | Most seconds | Converged |")
     print("|---|---|---|---|---|---|")
     for name in games:

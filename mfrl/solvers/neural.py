@@ -43,6 +43,8 @@ class ActorCritic:
         if len(players) == 0:
             return
         self._log_policy = self.actor(self._origins).log_softmax(-1)
+        if self._log_policy.isnan().any():
+            raise FloatingPointError("the networks diverged: lower evaluation.learning_rate or raise evaluation.ridge")
         self._actions = self._log_policy.detach().exp().multinomial(1)[:, 0]
         witnesses = self._witnesses()
         self._arrivals = self.game.move(self._origins, self._actions, torch.randn_like(self._origins), witnesses)

@@ -84,10 +84,10 @@ def fit_reward_model(
         optimiser.step()
         if step % LOG_EVERY == 0 or step in (1, settings.steps):
             typical = float(error.detach().sqrt() * spread)
-            if not math.isfinite(typical):
+            features = model.features(batch.points)
+            if not (math.isfinite(typical) and features.isfinite().all()):
                 raise FloatingPointError("the reward model diverged: lower reward_model.learning_rate")
-            rank = effective_rank(model.features(batch.points))
-            log({"embedding/reward_error": typical, "embedding/rank": rank}, step)
+            log({"embedding/reward_error": typical, "embedding/rank": effective_rank(features)}, step)
     model.requires_grad_(False)
     model.centre, model.spread = centre, spread
     return model

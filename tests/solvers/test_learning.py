@@ -104,3 +104,15 @@ def test_iterations_in_which_nobody_plays_are_harmless(evaluation, crowd):
     assert 0 < solution.agent_steps < 40
     assert solution.policy.isfinite().all()
     assert not solution.converged
+
+
+@pytest.mark.parametrize(
+    ("overrides", "key"),
+    [
+        ({"evaluation": {"name": "neural", "learning_rate": 1e30}, "embedding": "identity"}, "evaluation"),
+        ({"evaluation": "neural", "reward_model": BRIEF_FIT | {"learning_rate": 1e30}}, "reward_model"),
+    ],
+)
+def test_divergence_names_the_rate_to_lower(overrides, key, crowd):
+    with pytest.raises(FloatingPointError, match=f"lower {key}.learning_rate"):
+        solve(crowd[0], iterations=20, **overrides)
