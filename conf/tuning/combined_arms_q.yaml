@@ -1,2 +1,3 @@
+# @package algo
 defaults:
   - battle_q

@@ -53,7 +53,7 @@ class Rewards(Settings):
 
 # As Yang et al. word them, which is not quite what their engine paid.
 PAPER_REWARDS = Rewards(attack=0, miss=-0.1, wound=-0.1, kept_on_death=("step", "miss", "hit", "kill", "wound"))
-# For training. A kill worth 25 hits teaches agents to wait for others' victims; paying for damage teaches them to fight.
+# For training. With a kill worth 25 hits, agents wait for wounded victims; paid for damage, they fight.
 SHAPED_REWARDS = Rewards(hit=1, kill=2, death=-1)
 
 
