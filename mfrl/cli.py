@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
@@ -42,8 +44,14 @@ def main() -> None:
     sys.argv = [f"mfrl {command}", *map(quote_paths, arguments), f"hydra.job.name={command}"]
     sys.argv[1:] = sorted(sys.argv[1:], key=_is_override)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra hands its errors on
-    try:
+    with _one_line_errors():
         hydra.main("pkg://mfrl.conf", command, version_base="1.3")(_run)()
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    try:
+        yield
     except CONFIG_ERRORS as error:
         sys.exit(f"mfrl: {explain(error)}")
     except KeyboardInterrupt:
@@ -62,7 +70,11 @@ def _is_override(argument: str) -> bool:
 
 
 def _run(config: DictConfig) -> None:
-    job = HydraConfig.get()
+    with _one_line_errors():  # in here too, or Hydra adds a line of its own
+        _run_job(config, HydraConfig.get())
+
+
+def _run_job(config: DictConfig, job: Any) -> None:
     values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     if values.get("resume"):
         values = typed_values(config, job.overrides.task)

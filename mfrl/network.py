@@ -82,7 +82,7 @@ class Network(nn.Module):
         if config.convolutions not in ([], "auto") and not spec.image:
             raise InputError("network.convolutions need an image to work on; in battle, set env.view=magent2")
         self.width, self.scale, self.iterations = spec.features, spec.scale, algo.mean_field.iterations
-        self.bfloat16 = precision == "bfloat16"
+        self.halved = precision == "bfloat16"
         self.register_buffer("temperature", torch.tensor(algo.temperature.start if algo.learner == "q" else 1.0))
         self.image = ImageEncoder(spec.image, config) if spec.image else None
         self.pixels = prod(spec.image) if spec.image else 0
@@ -111,9 +111,9 @@ class Network(nn.Module):
 
     def heads(self, observation: Tensor, census: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """The duelling head's base (B, 1) and advantages (B, A), and the actor's logits (B, A)."""
-        dtype = torch.bfloat16 if self.bfloat16 else torch.float32
+        dtype = torch.bfloat16 if self.halved else torch.float32
         mean = self.mean_field(census).to(dtype) if self.mean_field.size else None
-        with torch.autocast(observation.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):
+        with torch.autocast(observation.device.type, torch.bfloat16, self.halved, cache_enabled=False):
             seen = observation[:, : self.width].to(dtype, copy=True).mul_(self.scale)
             parts = [self.features(seen[:, self.pixels :])]
             if self.image:

@@ -4,6 +4,7 @@ The Numba kernels take NumPy views of the engine's tensors, because a small NumP
 time of a torch one, and in one small world that is most of a step.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,10 @@ Array = Any  # a NumPy array or a tensor, whichever the kernels take
 
 
 class NumpyArrays:
-    native = staticmethod(Tensor.numpy)
-    tensor = staticmethod(torch.from_numpy)
-    arange = staticmethod(np.arange)
-    where = staticmethod(np.where)
+    native: Callable[..., Array] = staticmethod(Tensor.numpy)
+    tensor: Callable[..., Array] = staticmethod(torch.from_numpy)
+    arange: Callable[..., Array] = staticmethod(np.arange)
+    where: Callable[..., Array] = staticmethod(np.where)
 
     def zeros(self, *shape: int) -> Array:
         return np.zeros(shape, np.float32)
@@ -34,7 +35,7 @@ class NumpyArrays:
 
 
 class TorchArrays:
-    where = staticmethod(torch.where)
+    where: Callable[..., Array] = staticmethod(torch.where)
 
     def __init__(self, device: torch.device) -> None:
         self.device = device

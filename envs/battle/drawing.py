@@ -31,7 +31,7 @@ class Painter:
         self.canvas = pixels * SMOOTHING if self.zoom >= SHAPES_FROM else min(board.size, pixels)
         shrink = Image.Resampling.NEAREST if self.canvas >= board.size else Image.Resampling.BOX
         stone = np.array(Image.fromarray(walls * np.uint8(255)).resize((self.canvas,) * 2, shrink)) > 0
-        self.ground = np.where(stone[..., None], np.uint8(STONE), np.uint8(GROUND))
+        self.ground = np.where(stone[..., None], np.array(STONE, np.uint8), np.array(GROUND, np.uint8))
         self.army, self.unit = np.divmod(battle.group.cpu().numpy(), len(board.units))
         self.font = ImageFont.load_default(16)
 

@@ -62,7 +62,7 @@ class Battle(Worlds):
         self.alive, self.finished = self.state.alive, self.state.finished
         self.arrays = self.kernels.arrays
         native = self.arrays.native
-        self.native = State(*map(native, self.state))  # the same memory, as the kernels take it
+        self.native: Any = State(*map(native, self.state))  # the same memory, as the kernels take it
         self._group, self._rewards = native(self.group), native(self.rewards)
         self._start_cell, self._start_alive = native(board.cell(*positions.unbind(-1))), native(present)
         self._full_health, self._stay = native(board.full_health[self.group]), native(board.stay[self.group])

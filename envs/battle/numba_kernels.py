@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from numba import njit
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -37,7 +37,8 @@ from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE
 
 kernel = njit(cache=True, error_model="numpy")
 # These allocate nothing, so they can do without reference counts, whose atomic updates stall the stores.
-leaf = njit(cache=True, error_model="numpy", _nrt=False)
+leaf = njit(cache=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+trailing_zeros: Any = numbers.trailing_zeros
 MOVER, ATTACKER = 1, 2
 at = np.uint64  # an unsigned index spares Numba's check for a negative one
 
@@ -70,14 +71,14 @@ class NumbaKernels:
 
     def clash(self, state: State, group: Array, turn: Array) -> Array:
         span = 1 << turns.turn_bits(len(group))
-        agents = state.cell, state.health, state.alive, state.acted, state.action, group, turn
+        agents: Any = state.cell, state.health, state.alive, state.acted, state.action, group, turn
         return _clash(self.grid, span, *agents, *self.unit_tables)
 
     def views(
         self, state: State, group: Array, viewers: Array, stride: int, backdrop: Array, features: Array, out: Array
     ) -> None:
         row = VIEW_CELLS * out.shape[3]
-        agents = state.cell, state.health, state.alive, group, self.unit_tables[-1], viewers
+        agents: Any = state.cell, state.health, state.alive, group, self.unit_tables[-1], viewers
         layers = backdrop.reshape(-1, row), features, out.reshape(-1, row)
         _views(*self._canvas(out.shape[3], stride), self.board.width, stride, *agents, *layers)
 

@@ -61,7 +61,8 @@ class BattleEnv(WorldView):
         self.minimap_mode, self.extra_features = settings.minimap_mode, settings.extra_features
 
         self.possible_agents: list[str] = []
-        self.action_spaces, self.observation_spaces = {}, {}
+        self.action_spaces: dict[str, Discrete] = {}
+        self.observation_spaces: dict[str, Box] = {}
         self._channels = []  # by agent
         groups = [(army, unit) for army in ARMIES for unit in scenario.units]
         for (army, unit), count in zip(groups, battle.group_sizes, strict=True):
@@ -127,8 +128,9 @@ class BattleEnv(WorldView):
         # Copying a dict is far faster than filling one, and in most steps nobody falls.
         truncations = dict.fromkeys(agents, out_of_time)
         terminations = truncations.copy()
-        rewards = dict(zip(agents, reward.take(slots).tolist(), strict=True))
-        result = self._observations(), rewards, terminations, truncations, {agent: {} for agent in agents}
+        rewards: dict[str, Any] = truncations.copy()
+        rewards.update(zip(agents, reward.take(slots).tolist(), strict=True))
+        result: tuple = self._observations(), rewards, terminations, truncations, {agent: {} for agent in agents}
         if out_of_time or np.count_nonzero(ended):
             terminations.update(zip(agents, ended.tolist(), strict=True))
             stays = ~(ended | out_of_time)

@@ -58,9 +58,11 @@ class ActorCritic(Learner):
         return actor_loss + config.critic_weight * critic_loss, figures
 
     def draw(self, samples: Tensor, count: int, random: torch.Generator) -> Tensor:
-        steps = {name: field[: self.experience.filled] for name, field in self.experience.fields.items()}
-        history = (steps[name] for name in ("reward", "value", "terminated", "acted"))
-        steps["advantage"].copy_(advantages(*history, self.config.discount, self.config.gae_lambda))  # type: ignore[call-arg]
+        reward, value, terminated, acted, advantage = (
+            self.experience.fields[name][: self.experience.filled]
+            for name in ("reward", "value", "terminated", "acted", "advantage")
+        )
+        advantage.copy_(advantages(reward, value, terminated, acted, self.config.discount, self.config.gae_lambda))
         passes = -(-count // len(samples))
         order = [torch.randperm(len(samples), generator=random, device=samples.device) for _ in range(passes)]
         return samples[torch.cat(order)[:count]]

@@ -29,7 +29,7 @@ class RunDirectory:
         """Hold a directory that has no run in it yet."""
         with cls.hold(path) as run:
             if any((run.path / name).exists() for name in (CONFIG, POLICY, CHECKPOINT, SUMMARY)):
-                raise InputError(f"{path} already holds a run: choose another run_dir, or go on with resume={path}")
+                raise InputError(f"{path} already holds a run: choose another run_dir (mfrl train resume=DIR goes on)")
             yield run
 
     @classmethod

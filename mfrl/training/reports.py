@@ -1,7 +1,7 @@
 """How the policy fares. Reports have their own worlds and random numbers, so they never touch training."""
 
 import io
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -31,7 +31,7 @@ class AgainstBots:
     def __init__(self, trainer: Trainer, battle: Battle) -> None:
         self.trainer, self.reports = trainer, 0
         settings = battle.settings
-        env = {"name": battle.scenario, "rules": settings.rules}
+        env: dict[str, Any] = {"name": battle.scenario, "rules": settings.rules}
         if len(battle.group) <= MOST_AGENTS and battle.board.size <= 4 * battle.scenario.map_size:
             env |= {"map_size": settings.map_size, "team_sizes": settings.team_sizes}
         self.arena = Arena(env | {"max_cycles": CYCLES}, battle.device)
@@ -39,7 +39,8 @@ class AgainstBots:
 
     def __call__(self, final: bool) -> Report:
         policy, games = self.trainer.policy(), FINAL_GAMES if final else GAMES
-        figures, lines = {}, []
+        figures: dict[str, float] = {}
+        lines = []
         for bot in STYLES:
             survivors = self.arena.match(policy, bot, games, self.reports)
             wins, (own, other) = int((winner(survivors) > 0).sum()), survivors.float().mean(0).tolist()

@@ -99,8 +99,9 @@ def test_the_papers_experiment(cli):
         ("seed=${nothing}", "nothing"),
     ],
 )
-def test_bad_config_gets_one_line_and_leaves_nothing(train, override, message, tmp_path):
+def test_bad_config_gets_one_line_and_leaves_nothing(train, override, message, tmp_path, capsys):
     assert message in refusal(train, override)
+    assert not capsys.readouterr().err
     assert not list(tmp_path.iterdir())
 
 
