@@ -23,7 +23,7 @@ class Neighbourhood(Settings):
     """Whom an agent's mean field covers, and how finely it tells them apart."""
 
     over: Literal["neighbours", "army"] = "neighbours"
-    radius: float = Field(6, ge=1, le=6)  # in cells, where the world has a map
+    radius: float = Field(default=6, ge=1, le=6)  # in cells, where the world has a map
     detailed: bool = False  # by more than their action, where the world has more to tell
 
 

@@ -17,7 +17,7 @@ Widths = list[Annotated[int, Field(ge=1, le=16384)]]
 class Schedule(Settings):
     start: NonNegativeFloat
     end: NonNegativeFloat
-    until: float = Field(1, gt=0, le=1)  # the share of the budget at which `end` is reached
+    until: float = Field(default=1, gt=0, le=1)  # the share of the budget at which `end` is reached
 
     def linear(self, progress: float) -> float:
         return self.start + (self.end - self.start) * min(progress / self.until, 1)
@@ -26,7 +26,7 @@ class Schedule(Settings):
 class Cooling(Settings):
     start: PositiveFloat
     end: PositiveFloat
-    until: float = Field(1, gt=0, le=1)  # the share of the budget at which `end` is reached
+    until: float = Field(default=1, gt=0, le=1)  # the share of the budget at which `end` is reached
 
     def geometric(self, progress: float) -> float:
         return self.start * (self.end / self.start) ** min(progress / self.until, 1)

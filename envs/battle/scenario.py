@@ -22,12 +22,14 @@ def disc(radius: float, centre: bool = True) -> list[tuple[int, int]]:
 
 
 class Unit(Settings):
-    name: str = Field("", pattern=r"^[A-Za-z]*$")  # agents are called red{name}_0, red{name}_1, ...
-    health: float = Field(10, gt=0, le=8000)
-    damage: float = Field(2, ge=0.001, le=8000)  # kept to the nearest 1/1024, so that sums are exact in any order
-    recovery: float = Field(0.1, ge=0)
-    speed: float = Field(2, ge=0, le=VIEW_RADIUS)
-    reach: float = Field(1.5, ge=1, le=VIEW_RADIUS)
+    name: str = Field(default="", pattern=r"^[A-Za-z]*$")  # agents are called red{name}_0, red{name}_1, ...
+    health: float = Field(default=10, gt=0, le=8000)
+    damage: float = Field(
+        default=2, ge=0.001, le=8000
+    )  # kept to the nearest 1/1024, so that sums are exact in any order
+    recovery: float = Field(default=0.1, ge=0)
+    speed: float = Field(default=2, ge=0, le=VIEW_RADIUS)
+    reach: float = Field(default=1.5, ge=1, le=VIEW_RADIUS)
     friendly_fire: bool = False
 
     @property
