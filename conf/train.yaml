@@ -51,3 +51,4 @@ self_play:
 
 checkpoint_seconds: 60
 report_seconds: 15  # between games against the bots, at least
+final_cycles: 300   # where there are no bots: steps of the final policy, over which the summary's figures are means

@@ -132,13 +132,13 @@ class Adapter(Worlds):
         return {"games": self._games}
 
     def figures(self) -> dict[str, tuple[Tensor, Tensor | int]]:
-        just_ended = self._acted.any(1) & ~self.sightings.present.any(1)
+        just_ended = self._acted.any(1, keepdims=True) & ~self.sightings.present.any(1, keepdims=True)
         figures: dict[str, tuple[Tensor, Tensor | int]] = {}
         for index, name in enumerate(self.team_names):
             own = self.sightings.kind == index
             for figure, values, counted in (
                 ("reward", self._reward, self._acted & own),
-                ("return", self._return, self._took_part & own & just_ended[:, None]),
+                ("return", self._return, self._took_part & own & just_ended),
             ):
                 figures[f"play/{name}_{figure}"] = torch.tensor(values[counted].sum()), int(counted.sum())
         return figures

@@ -144,6 +144,7 @@ class TrainConfig(Budget):
     self_play: SelfPlayConfig
     checkpoint_seconds: NonNegativeFloat
     report_seconds: NonNegativeFloat
+    final_cycles: PositiveInt = 300  # as in runs saved without it
     algo: QConfig | ActorCriticConfig = Field(discriminator="learner")
     env: dict[str, Any]  # `name`, and options that the environment checks itself
     _objects: dict[str, Any] = PrivateAttr({})

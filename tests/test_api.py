@@ -19,7 +19,7 @@ def neighbours(env, agent):
 
 @pytest.fixture(autouse=True)
 def short_final_reports(monkeypatch):
-    for name, value in {"FINAL_STEPS": 1, "MOST_FINAL_STEPS": 1, "CYCLES": 2, "FILM_CYCLES": 2}.items():
+    for name, value in {"EXTRA_CYCLES": 0, "CYCLES": 2, "FILM_CYCLES": 2}.items():
         monkeypatch.setattr(f"mfrl.training.reports.{name}", value)
 
 
@@ -53,7 +53,7 @@ def test_a_scenario_of_ones_own_resumes_only_from_python(tmp_path, monkeypatch):
 
 
 def test_a_policy_needs_the_neighbours_that_it_was_trained_with(tmp_path):
-    env, keys = ising_v0.parallel_env(size=2), {"cycles": 2, "run_dir": tmp_path}
+    env, keys = ising_v0.parallel_env(size=2), {"cycles": 2, "final_cycles": 1, "run_dir": tmp_path}
     policy = mfrl.train(lambda: ising_v0.parallel_env(size=2), neighbours=lambda env, agent: ["spin_0"], **keys)
     observations, _ = env.reset()
     policy.reset(env=env)
@@ -68,7 +68,8 @@ def test_a_module_beside_the_user_is_imported_only_when_typed(tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path[:])
     (tmp_path / "ring_of_five.py").write_text(RING)
-    command(monkeypatch, "train", "env.id=ring_of_five", "env.options={agents:5}", "cycles=2", "workers=1", "run_dir=a")
+    keys = "env.id=ring_of_five env.options={agents:5} cycles=2 final_cycles=1 workers=1 run_dir=a"
+    command(monkeypatch, "train", *keys.split())
     assert json.loads((tmp_path / "a/summary.json").read_text())["agent_steps"] == 2 * 8 * 5
     with pytest.raises(InputError, match="if you trust that"):
         mfrl.train(resume="a", cycles=3)

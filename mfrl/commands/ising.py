@@ -29,6 +29,7 @@ class SweepSettings(Settings):
     size: int = Field(ge=2, le=1000)
     algo: Literal["mfq", "mfac", "il", "ac"]
     cycles: PositiveInt | None
+    final_cycles: PositiveInt
     sweeps: PositiveInt
     seed: Seed
     device: str
@@ -55,7 +56,7 @@ def run(values: dict[str, Any]) -> None:
 
 
 def _learn(settings: SweepSettings, temperature: float, path: Path) -> float:
-    keys = settings.model_dump(include={"algo", "cycles", "seed", "device"})
+    keys = settings.model_dump(include={"algo", "cycles", "final_cycles", "seed", "device"})
     with redirect_stdout(io.StringIO()):  # the table is the progress display
         train("ising", f"env.size={settings.size}", f"env.temperature={temperature}", run_dir=path, **keys)
     return json.loads((path / SUMMARY).read_text())["order_parameter"]

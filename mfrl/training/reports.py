@@ -17,7 +17,7 @@ from mfrl.training.trainer import Trainer
 GAMES, FINAL_GAMES, CYCLES = 4, 20, 300
 MOST_AGENTS = 1000  # a larger battle is reported on its scenario's usual map
 FILM_PIXELS, FILM_CYCLES, REPORTS_PER_FILM = 405, 120, 4
-FINAL_STEPS, MOST_FINAL_STEPS = 300, 2000
+EXTRA_CYCLES = 1500  # at most, for figures that wait for the end of a game
 
 
 class Report(NamedTuple):
@@ -68,8 +68,8 @@ class OwnFigures:
         trainer, means = self.trainer, Means()
         worlds = trainer.worlds  # the last checkpoint is written, so they are free to move on
         random = torch.Generator(worlds.device).manual_seed(0)
-        for step in range(MOST_FINAL_STEPS):
-            if step >= FINAL_STEPS and means.complete:  # some figures wait for the end of a game
+        for step in range(trainer.config.final_cycles + EXTRA_CYCLES):
+            if step >= trainer.config.final_cycles and means.complete:
                 break
             _, choices = decide(trainer.sensor, trainer.seats, worlds.alive, random)
             worlds.play(trainer.sensor.actions(choices))

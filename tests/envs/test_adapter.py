@@ -78,11 +78,6 @@ def changed(base, **methods):
     return type("Changed", (base,), methods)
 
 
-@pytest.fixture(autouse=True)
-def short_final_report(monkeypatch):
-    monkeypatch.setattr("mfrl.training.reports.FINAL_STEPS", 10)
-
-
 @pytest.mark.parametrize("device", DEVICES)
 def test_deaths_births_and_time_limits(device):
     farm = adapt(Farm, device=device)
@@ -206,7 +201,7 @@ def picture(cue):
     [("mfq", Cue, False), ("mfac", lambda: Cue(spaces.Box(0, 255, (24, 24, 3), np.uint8), picture), True)],
 )
 def test_a_saved_policy_has_learned_and_plays_from_dicts(algo, parallel_env, convolved, tmp_path):
-    mfrl.train(parallel_env, "algo.discount=0", algo=algo, cycles=160, run_dir=tmp_path)
+    mfrl.train(parallel_env, "algo.discount=0", algo=algo, cycles=160, final_cycles=1, run_dir=tmp_path)
     policy, env, rewards = mfrl.load_policy(tmp_path), parallel_env(), []
     observations, _ = env.reset(seed=0)
     policy.reset(env=env)
@@ -219,7 +214,7 @@ def test_a_saved_policy_has_learned_and_plays_from_dicts(algo, parallel_env, con
 
 @pytest.mark.parametrize(("algo", "shared"), [("mfq", False), ("mffp", False), ("ac", True)])
 def test_a_run_with_several_kinds_resumes_in_new_games(algo, shared, tmp_path):
-    mfrl.train(Farm, f"self_play.shared={shared}", algo=algo, cycles=18, run_dir=tmp_path)
+    mfrl.train(Farm, f"self_play.shared={shared}", algo=algo, cycles=18, final_cycles=1, run_dir=tmp_path)
     policy = mfrl.train(Farm, resume=tmp_path, cycles=34)
     tensors, progress = load_tensors(tmp_path / "checkpoint.safetensors")
     assert progress["cycles"] == 34 and policy.description.networks == (1 if shared else 2)
