@@ -47,6 +47,7 @@ self_play:
   past_share: 0.25  # of the worlds, in which one army is a past self
   pool: 16          # past selves kept
   renewal: 0.003    # the chance, in each iteration, that one of them is replaced by the present self
+  rivals: []        # runs with the same network, whose policies join the pool for good
   seats: 1          # past selves in play at a time
 
 checkpoint_seconds: 60

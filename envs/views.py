@@ -59,11 +59,12 @@ def check_actions(env: ParallelEnv, actions: Mapping[str, Any], counts: NDArray 
         raise InputError("step() came after the end of the game: call reset()")
     if not isinstance(actions, Mapping):
         raise InputError(f"actions should be a dict by agent name, not {type(actions).__name__}")
-    if len(actions) != len(env.agents):
+    if len(actions) != len(env.agents) and not actions.keys() <= env.action_spaces.keys():
         _check_names(env, actions)
     try:
         # Unlike NumPy, `array` refuses fractions, text and negative numbers.
-        chosen = np.frombuffer(array.array("I", [actions[agent] for agent in env.agents]), np.uint32).astype(np.int64)
+        in_order = list(actions.values()) if list(actions) == env.agents else [actions[agent] for agent in env.agents]
+        chosen = np.frombuffer(array.array("I", in_order), np.uint32).astype(np.int64)
         if not np.count_nonzero(chosen >= counts):
             return chosen
     except (KeyError, TypeError, OverflowError):

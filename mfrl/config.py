@@ -105,6 +105,7 @@ class SelfPlayConfig(Settings):
     past_share: Share
     pool: int = Field(ge=1, le=10_000)
     renewal: Share
+    rivals: list[str]
     seats: int = Field(ge=1, le=64)
 
 

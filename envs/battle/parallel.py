@@ -114,8 +114,7 @@ class BattleEnv(WorldView):
             self.seed(seed)
         self.battle.reset()
         self._started = True
-        alive = self.battle.native.alive[0]
-        self.agents, self._slots = list(compress(self.possible_agents, alive.tolist())), alive.nonzero()[0]
+        self._keep(self.possible_agents, np.arange(len(self.possible_agents)), self.battle.native.alive[0])
         return self._observations(), {agent: {} for agent in self.agents}
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
@@ -126,25 +125,29 @@ class BattleEnv(WorldView):
         reward, terminated = battle.advance()
         ended, out_of_time = terminated.take(slots), self.frames >= self.max_cycles
         # Copying a dict is far faster than filling one, and in most steps nobody falls.
-        truncations = dict.fromkeys(agents, out_of_time)
-        terminations = truncations.copy()
-        rewards: dict[str, Any] = truncations.copy()
+        rewards, terminations, truncations = self._no.copy(), self._no.copy(), self._no.copy()
         rewards.update(zip(agents, reward.take(slots).tolist(), strict=True))
         result: tuple = self._observations(), rewards, terminations, truncations, {agent: {} for agent in agents}
         if out_of_time or np.count_nonzero(ended):
             terminations.update(zip(agents, ended.tolist(), strict=True))
-            stays = ~(ended | out_of_time)
-            self.agents, self._slots = list(compress(agents, stays.tolist())), slots[stays]
+            truncations.update(dict.fromkeys(agents, out_of_time))
+            self._keep(agents, slots, ~(ended | out_of_time))
         if self.render_mode == "human":
             self.render()
         return result
+
+    def _keep(self, agents: list[str], slots: NDArray, stays: NDArray) -> None:
+        self.agents, self._slots = list(compress(agents, stays.tolist())), slots[stays]
+        self._no: dict[str, Any] = dict.fromkeys(self.agents, False)
 
     def _observations(self) -> dict[str, NDArray]:
         """In fresh memory, so that the caller may keep them."""
         views = self.battle.views.of(self._slots, self.minimap_mode, self.extra_features)
         if self._ragged:
             views = [view[..., : self._channels[slot]] for view, slot in zip(views, self._slots.tolist(), strict=True)]
-        return dict(zip(self.agents, views, strict=True))
+        observations = self._no.copy()
+        observations.update(zip(self.agents, views, strict=True))
+        return observations
 
     def state(self) -> NDArray:
         return self.battle.views.whole_map(self.extra_features)

@@ -44,7 +44,7 @@ class AgainstBots:
         for bot in STYLES:
             survivors = self.arena.match(policy, bot, games, self.reports)
             wins, (own, other) = int((winner(survivors) > 0).sum()), survivors.float().mean(0).tolist()
-            figures |= {f"win_rate/{bot}": wins / games, f"survivors/{bot}": own, f"enemy_survivors/{bot}": other}
+            figures |= {f"win_rate/{bot}": wins / games, f"survivors/{bot}": own, f"survivors_of_bot/{bot}": other}
             lines.append(f"against {bot + ':':8}won {wins:2} of {games}, with {own:.1f} survivors to {other:.1f}")
         film = None
         if final or self.reports % REPORTS_PER_FILM == 0:

@@ -34,6 +34,8 @@ def _work(config: TrainConfig, resume: bool, ranks: Ranks) -> None:
     resume_from = checkpoint if resume and checkpoint.exists() else None
     start = load_policy(config.init_from) if config.init_from and not resume_from else None
     trainer = Trainer(config, ranks, start)
+    if not resume_from:
+        trainer.past_selves.admit([load_policy(rival) for rival in config.self_play.rivals])
     trainer.warm_up()
     if not ranks.leads:
         _restore(trainer, resume_from)

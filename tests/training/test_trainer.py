@@ -54,6 +54,15 @@ def test_past_selves_take_both_sides_and_teach_nothing(trainer):
     assert not torch.equal(built.past_selves.seated[0], first)
 
 
+def test_a_rival_stays_in_the_pool(trainer):
+    rival = trainer("seed=9")
+    built = trainer("self_play.rivals=[other]", "self_play.pool=1", "self_play.renewal=1")
+    built.past_selves.admit([rival.policy()])
+    kept, renewed = run(built, 2).past_selves.pool
+    assert torch.equal(kept, rival.learners[0].optimiser.weights)
+    assert torch.equal(renewed, built.learners[0].optimiser.weights)
+
+
 def test_each_army_can_have_its_own_network(trainer):
     red, blue = run(trainer("self_play.shared=false"), 3).learners
     assert (red.owned ^ blue.owned).all()
