@@ -56,54 +56,54 @@ class ObservedBattle:
         return [army for army in armies if army]
 
     def show(self, army: Army) -> tuple[Tensor, Tensor]:
-        """Make `army`'s observations the sensor's sight. Returns which slots are theirs (1, N), and each one's army."""
+        """Make `army`'s observations the sensor's sight. Returns which slots are theirs (1, N), and each one's army.
+
+        Its own agents come first, and then everyone else whom they see.
+        """
         board, count = self.board, len(army)
         own_group = np.array([self._group(agent) for agent in army])
         views = np.zeros((count, VIEW_SIDE, VIEW_SIDE, max(self.channels)), np.float32)
         for row, view in zip(views, army.values(), strict=True):
             row[..., : view.shape[2]] = view
-        cells = views.reshape(count, VIEW_CELLS, -1)
-        last_two = np.array(self.channels)[own_group, None] + [-2, -1]
-        place = np.take_along_axis(cells[:, 0], last_two, 1) * board.size
-        if np.abs(place - place.round()).max() > 0.01 or place.min() < 0.5 or place.max() > board.size - 1.5:
-            raise InputError(f"these observations are not of a map of {board.size}: check policy.reset(map_size=...)")
-        x, y = torch.from_numpy(place.round().astype(np.int64)).T
-        own_cell = board.cell(x, y).numpy()
+        x, y = self._positions(views, own_group)
+        own_cell, centre = board.cell(x, y), views[:, VIEW_RADIUS, VIEW_RADIUS]
+        living = centre[:, 1] > 0  # one that has just fallen no longer sees itself
 
-        rows, columns = np.divmod(np.arange(VIEW_CELLS), VIEW_SIDE)
-        around = own_cell[:, None] + (rows - VIEW_RADIUS) * board.width + columns - VIEW_RADIUS
-        board.terrain.numpy()[around[cells[..., 0] > 0]] = WALL
-        viewer, spot, rank = np.nonzero(cells[..., 1 : 1 + 3 * board.groups : 3])
-        seen_cell, first = np.unique(around[viewer, spot], return_index=True)
-        first = first[~np.isin(seen_cell, own_cell)]
-        viewer, spot, rank = viewer[first], spot[first], rank[first]
+        rows, columns = np.indices((VIEW_SIDE, VIEW_SIDE)) - VIEW_RADIUS
+        around = own_cell[:, None, None] + rows * board.width + columns
+        board.terrain.numpy()[around[views[..., 0] > 0]] = WALL
+        viewer, row, column, rank = np.nonzero(views[..., 1 : 1 + 3 * board.groups : 3])
+        seen_cell, first = np.unique(around[viewer, row, column], return_index=True)
+        others = ~np.isin(seen_cell, own_cell[living])
+        viewer, row, column, rank = (index[first[others]] for index in (viewer, row, column, rank))
 
-        # An agent that fell in the last step no longer sees itself.
-        cell = np.concatenate([own_cell, around[viewer, spot]])
-        centre = cells[:, VIEW_CELLS // 2]
-        present = np.concatenate([(centre[:, 1] > 0), np.ones(len(first), bool)])
-        group = torch.from_numpy(np.concatenate([own_group, (own_group[viewer] + rank) % board.groups]))
-        health = np.concatenate([centre[:, 2], cells[viewer, spot, 2 + 3 * rank]])
-        action = board.stay[group]
-        action[:count] = torch.tensor(
-            [self.last_actions.get(*pair) for pair in zip(army, action.tolist(), strict=False)]
+        def joined(own: NDArray, seen: NDArray) -> Tensor:
+            return torch.from_numpy(np.concatenate([own, seen]))[None]
+
+        group = joined(own_group, (own_group[viewer] + rank) % board.groups)[0]
+        action = board.stay[group].tolist()
+        action[:count] = map(self.last_actions.get, army, action)
+        minimaps = views[0, ..., 3 : 1 + 3 * board.groups : 3].reshape(VIEW_CELLS, -1).T
+        minimaps = np.roll(minimaps, own_group[0], 0)
+        minimaps[:, board.block(x[0], y[0])] -= 1  # the viewer's own mark
+        self._sight = Sight(
+            cell=joined(own_cell, seen_cell[others]),
+            alive=joined(living, np.ones(len(viewer), bool)),
+            group=group,
+            health=joined(centre[:, 2], views[viewer, row, column, 2 + 3 * rank]),
+            action=torch.tensor([action]),
+            minimaps=torch.from_numpy(minimaps)[None],
+            full_views=lambda: joined(views, np.zeros((len(viewer), *views.shape[1:]), np.float32)),
         )
-        minimaps = np.roll(cells[0, :, 3 : 1 + 3 * board.groups : 3].T, own_group[0], 0)
-        minimaps[:, board.block(x[0], y[0])] -= 1
-        # Taking the 1 off again rounds a small share coarsely, so prefer a viewer in another block.
-        elsewhere = int((board.block(x, y) != board.block(x[0], y[0])).int().argmax())
-        if elsewhere:
-            block = int(board.block(x[0], y[0]))
-            minimaps[:, block] = np.roll(cells[elsewhere, block, 3 : 1 + 3 * board.groups : 3], own_group[elsewhere])
+        return (torch.arange(len(group)) < count)[None], board.army[group]
 
-        def full_views() -> Tensor:
-            return torch.from_numpy(np.pad(views, [(0, len(first)), (0, 0), (0, 0), (0, 0)]))[None]
-
-        cell_, present_, health_, minimaps_ = (
-            torch.from_numpy(part)[None] for part in (cell, present, health, minimaps)
-        )
-        self._sight = Sight(cell_, present_, group, health_, action[None], minimaps_, full_views)
-        return (torch.arange(len(cell)) < count)[None], board.army[group]
+    def _positions(self, views: NDArray, group: NDArray) -> NDArray:
+        """(2, agents): x and y, which the last two channels give as shares of the map."""
+        size, last_two = self.board.size, np.array(self.channels)[group, None] + [-2, -1]
+        place = np.take_along_axis(views[:, 0, 0], last_two, 1).T * size
+        if np.abs(place - place.round()).max() > 0.01 or place.min() < 0.5 or place.max() > size - 1.5:
+            raise InputError(f"these observations are not of a map of {size}: check policy.reset(map_size=...)")
+        return place.round().astype(np.int64)
 
     def remember(self, army: Army, actions: Tensor) -> dict[str, int]:
         chosen = dict(zip(army, actions[0].tolist(), strict=False))
