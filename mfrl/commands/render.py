@@ -36,6 +36,5 @@ def run(values: dict[str, Any]) -> None:
     names = Path(config.players[0]).name, Path(config.players[1]).name
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
-        partial.touch()  # fail before the battle, not after it
         write(arena.film(red, blue, names, config.pixels, config.seed, config.every), partial, config.fps)
     print(f"Wrote {path}")

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,16 +22,20 @@ FORMAT = 1
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path, and move it over `path` once it is safely on disk."""
-    partial = path.with_name(f".partial-{path.name}")
+    # A directory, because safetensors adds a private temporary file, which a kill would otherwise leave for good.
+    scratch = path.with_name(f".partial-{path.name}")
+    partial = scratch / path.name
     try:
+        scratch.mkdir(exist_ok=True)
         yield partial
+        partial.chmod(scratch.stat().st_mode & 0o666)
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
     except (OSError, SafetensorError) as error:
         raise OSError(f"could not write {path}: {getattr(error, 'strerror', None) or error}") from error
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:
