@@ -3,7 +3,7 @@ env:
   name: ising
   size: 20
   temperature: 0.8
-  turns: checkerboard   # or together, which locks many worlds into a checkerboard
+  turns: checkerboard   # or together: all at once, which is not the Ising model's physics
   max_cycles: null
 
 default_budget: {minutes: null, cycles: 3000}  # a torus that is cooled faster freezes into stripes

@@ -1,3 +1,5 @@
 # @package algo
 replay: 3  # an action's worth depends on what the others do now, so old steps mislead
-temperature: {start: 2.0, end: 0.004, until: 0.7}
+# Large steps at a low temperature would throw everyone onto one action, after which no other is tried.
+learning_rate: {start: 2.0e-3}
+temperature: {start: 0.5, end: 0.004, until: 0.9}
