@@ -27,7 +27,15 @@ def test_metropolis_agrees_with_onsager_and_with_a_sum_over_states():
 
 
 def test_one_command_sweeps_and_plots(tmp_path, monkeypatch):
-    sweep(monkeypatch, "temperatures=[3,0.7]", "size=4", "cycles=400", "final_cycles=100", "sweeps=20000", f"run_dir={tmp_path}")
+    sweep(
+        monkeypatch,
+        "temperatures=[3,0.7]",
+        "size=4",
+        "cycles=400",
+        "final_cycles=100",
+        "sweeps=20000",
+        f"run_dir={tmp_path}",
+    )
     cold, hot = json.loads((tmp_path / "summary.json").read_text())["points"]
     assert (cold["temperature"], hot["temperature"]) == (0.7, 3)
     for point in (cold, hot):
