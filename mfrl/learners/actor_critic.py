@@ -44,7 +44,7 @@ class ActorCritic(Learner):
 
         entropy = -(policy * log_policy).sum() / len(samples)
         log_ratio = (log_policy.gather(1, choice) - old_log_policy.gather(1, choice))[:, 0]
-        if config.mirror:
+        if config.mirror is not None:
             alpha, eta = config.mirror.alpha, config.mirror.eta
             q = estimates.advantage.detach()  # the step ignores a shift
             goal = mirror_step(old_log_policy, q, alpha, self.entropy_weight, eta, inputs.allowed)
