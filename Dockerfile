@@ -9,8 +9,8 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ \
     && rm -rf /var/lib/apt/lists/*
 
-ARG TORCH_INDEX=""
-RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch==2.13.0
+ARG TORCH_INDEX=https://pypi.org/simple
+RUN PIP_INDEX_URL="$TORCH_INDEX" pip install --no-cache-dir torch==2.13.0
 
 COPY pyproject.toml README.md LICENSE /source/
 COPY mfrl /source/mfrl

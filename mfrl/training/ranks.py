@@ -1,17 +1,19 @@
-"""The processes of one run, on torch.distributed: those that torchrun started, or our own on this machine."""
+"""The processes of one run: those that torchrun started, or our own on this machine."""
 
 import multiprocessing
 import os
 import signal
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+from mfrl.envs.checks import InputError
 
 
 def launched_ranks() -> int:
@@ -20,7 +22,7 @@ def launched_ranks() -> int:
 
 
 class Ranks:
-    """Tensors on the CPU go through gloo, and those on a GPU through NCCL."""
+    """Talks through torch.distributed: gloo for tensors on the CPU, and NCCL for those on a GPU."""
 
     def __init__(self, rank: int = 0, count: int = 1) -> None:
         self.rank, self.count, self.leads = rank, count, rank == 0
@@ -29,75 +31,113 @@ class Ranks:
         if self.count == 1:
             return values
         summed = torch.tensor(values, dtype=torch.float64)
-        self._together(dist.all_reduce, summed)
+        with self._in_touch():
+            self._sum(summed)
         return summed.tolist()
 
     def average(self, tensor: Tensor) -> None:
         if self.count > 1:
-            self._together(dist.all_reduce, tensor)
+            with self._in_touch():
+                self._sum(tensor)
             tensor /= self.count
 
-    def gather(self, tensors: dict[str, Tensor]) -> Iterator[tuple[int, dict[str, Tensor]]]:
+    def gather(self, tensors: dict[str, Tensor]) -> list[dict[str, Tensor]]:
         """On the leader, each rank's `tensors`, which have the same names and types. On the others, nothing."""
-        if not self.leads:
+        with self._in_touch():
+            if self.leads:
+                others = range(1, self.count)
+                return [
+                    tensors,
+                    *({name: self._fetch(like, rank) for name, like in tensors.items()} for rank in others),
+                ]
             for tensor in tensors.values():
-                self._together(dist.send, torch.tensor([*tensor.shape, 0]), 0)
-                self._together(dist.send, tensor.cpu().contiguous(), 0)
-            return
-        yield 0, tensors
-        for rank in range(1, self.count):
-            received = {}
-            for name, like in tensors.items():
-                shape = torch.zeros(like.dim() + 1, dtype=torch.int64)
-                self._together(dist.recv, shape, rank)
-                received[name] = torch.empty(shape[:-1].tolist(), dtype=like.dtype)
-                self._together(dist.recv, received[name], rank)
-            yield rank, received
+                self._send(torch.tensor([*tensor.shape, 0]), 0)
+                if tensor.numel():
+                    self._send(tensor.cpu().contiguous(), 0)
+        return []
 
-    def _together(self, operation: Callable, *arguments: Any) -> None:
+    def _fetch(self, like: Tensor, rank: int) -> Tensor:
+        shape = torch.zeros(like.dim() + 1, dtype=torch.int64)
+        self._receive(shape, rank)
+        tensor = torch.empty(shape[:-1].tolist(), dtype=like.dtype)
+        if tensor.numel():
+            self._receive(tensor, rank)
+        return tensor
+
+    def _sum(self, tensor: Tensor) -> None:
+        dist.all_reduce(tensor)
+
+    def _send(self, tensor: Tensor, rank: int) -> None:
+        dist.send(tensor, rank)
+
+    def _receive(self, tensor: Tensor, rank: int) -> None:
+        dist.recv(tensor, rank)
+
+    @contextmanager
+    def _in_touch(self) -> Iterator[None]:
         try:
-            operation(*arguments)
-        except RuntimeError as error:
+            yield
+        except (RuntimeError, EOFError, OSError) as error:
             raise ConnectionError(f"rank {self.rank} lost touch with another process of this run") from error
+
+
+class PipedRanks(Ranks):
+    """Talks through pipes. When every core is busy, gloo's own threads wait milliseconds for a turn in each sum."""
+
+    def __init__(self, rank: int, count: int, pipes: Mapping[int, Connection]) -> None:
+        super().__init__(rank, count)
+        self.pipes = pipes
+
+    def _sum(self, tensor: Tensor) -> None:
+        if not self.leads:
+            self._send(tensor, 0)
+            self._receive(tensor, 0)
+            return
+        theirs = torch.empty_like(tensor)
+        for rank in self.pipes:
+            self._receive(theirs, rank)
+            tensor += theirs
+        for rank in self.pipes:
+            self._send(tensor, rank)
+
+    def _send(self, tensor: Tensor, rank: int) -> None:
+        self.pipes[rank].send_bytes(tensor.view(-1).numpy().data)
+
+    def _receive(self, tensor: Tensor, rank: int) -> None:
+        self.pipes[rank].recv_bytes_into(tensor.view(-1).numpy())
 
 
 @contextmanager
 def joined(count: int, device: torch.device, follow: Callable[[Ranks], Any]) -> Iterator[Ranks]:
     """This process's place among `count`. Unless torchrun did, it starts the others, which run `follow`."""
-    if count == 1:
-        yield Ranks()
-    elif launched_ranks():
+    if count > 1 and launched_ranks():
         dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
         try:
             yield Ranks(dist.get_rank(), count)
         finally:
             dist.destroy_process_group()
-    else:
-        # A fork starts at once, where a new interpreter would spend seconds importing torch.
-        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        with tempfile.TemporaryDirectory() as meeting:
-            others = [context.Process(target=_follow, args=(meeting, rank, count, follow)) for rank in range(1, count)]
-            try:
-                for other in others:
-                    other.start()
-                yield _meet(meeting, 0, count)
-            finally:
-                for other in multiprocessing.active_children():
-                    if other in others:
-                        other.kill()
-                        other.join()
-                if dist.is_initialized():
-                    dist.destroy_process_group()
+        return
+    # A fork starts at once, where a new interpreter would spend seconds importing torch.
+    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    pipes: dict[int, Connection] = {}
+    others = []
+    try:
+        for rank in range(1, count):
+            pipes[rank], far_end = context.Pipe()
+            other = context.Process(target=_follow, args=(PipedRanks(rank, count, {0: far_end}), pipes, follow))
+            other.start()
+            others.append(other)
+            far_end.close()
+        yield PipedRanks(0, count, pipes)
+    finally:
+        for other in others:
+            other.kill()
+            other.join()
 
 
-def _meet(meeting: str, rank: int, count: int) -> Ranks:
-    if sys.platform != "win32":  # listen on the loopback interface only
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
-    dist.init_process_group("gloo", store=dist.FileStore(f"{meeting}/store", count), rank=rank, world_size=count)
-    return Ranks(rank, count)
-
-
-def _follow(meeting: str, rank: int, count: int, follow: Callable[[Ranks], Any]) -> None:
+def _follow(ranks: Ranks, leaders_pipes: Mapping[int, Connection], follow: Callable[[Ranks], Any]) -> None:
+    for pipe in leaders_pipes.values():  # or the leader's death would go unnoticed
+        pipe.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    with suppress(ConnectionError, FloatingPointError):  # the leader reports these
-        follow(_meet(meeting, rank, count))
+    with suppress(ConnectionError, FloatingPointError, InputError):  # the leader meets these too, and reports them
+        follow(ranks)

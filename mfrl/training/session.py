@@ -84,7 +84,7 @@ def _caught_signals() -> Iterator[list[int]]:
 
 def _save(trainer: Trainer, monitor: Monitor | None) -> None:
     by_rank = trainer.ranks.gather(trainer.state())
-    tensors = {f"{rank}/{name}": tensor for rank, state in by_rank for name, tensor in state.items()}
+    tensors = {f"{rank}/{name}": tensor for rank, state in enumerate(by_rank) for name, tensor in state.items()}
     if monitor:
         save_tensors(monitor.run.path / CHECKPOINT, tensors, asdict(trainer.progress))
         trainer.policy().save(monitor.run.path / POLICY)
