@@ -4,8 +4,9 @@ import multiprocessing
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -139,5 +140,10 @@ def _follow(ranks: Ranks, leaders_pipes: Mapping[int, Connection], follow: Calla
     for pipe in leaders_pipes.values():  # or the leader's death would go unnoticed
         pipe.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    with suppress(ConnectionError, FloatingPointError, InputError):  # the leader meets these too, and reports them
+    try:
         follow(ranks)
+    except (ConnectionError, FloatingPointError):
+        pass  # the leader meets these too, and reports them
+    except InputError as error:
+        time.sleep(2)  # if the leader has met it too, it ends this process meanwhile, and the error shows once
+        sys.exit(f"mfrl: {error}")
