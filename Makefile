@@ -30,7 +30,6 @@ study: $(VENV)/.installed
 	$(BIN)/python benchmarks/study.py $(ARGS)
 
 champion: $(VENV)/.installed
-	$(BIN)/mfrl train --multirun experiment=sparring steps=700000,1000000,2000000 run_dir=runs/sparring
 	$(BIN)/mfrl train experiment=champion run_dir=runs/champion $(ARGS)
 	cp runs/champion/policy.safetensors mfrl/champion.safetensors
 
