@@ -63,8 +63,8 @@ class ObservedBattle:
         board, count = self.board, len(army)
         own_group = np.array([self._group(agent) for agent in army])
         views = np.zeros((count, VIEW_SIDE, VIEW_SIDE, max(self.channels)), np.float32)
-        for row, view in zip(views, army.values(), strict=True):
-            row[..., : view.shape[2]] = view
+        for padded, view in zip(views, army.values(), strict=True):
+            padded[..., : view.shape[2]] = view
         x, y = self._positions(views, own_group)
         own_cell, centre = board.cell(x, y), views[:, VIEW_RADIUS, VIEW_RADIUS]
         living = centre[:, 1] > 0  # one that has just fallen no longer sees itself
