@@ -69,7 +69,7 @@ def assert_same(one, other):
 
 def test_a_run_killed_again_and_again_ends_with_the_same_weights(start, cli, tiny, tmp_path):
     """Each life is a fork, which spares twenty imports. Every fourth kill waits for a save to be under way."""
-    options = [*tiny, "algo=mfq", "workers=1", "steps=40000", "checkpoint_seconds=0"]
+    options = [*tiny, "algo=mfq", "workers=1", "steps=80000", "checkpoint_seconds=0"]
     cli("train", *options, "run_dir=whole", "checkpoint_seconds=60")
     run, moments, during_saves = tmp_path / "killed", random.Random(0), 0
     for life in range(20):
