@@ -10,9 +10,14 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 PATH_KEYS = ("run_dir", "resume", "init_from", "out")
 
-# Hydra misses a `# @package` line behind the byte-order mark that Windows editors write, and misplaces the keys.
-_read_header = ConfigSource._get_header_dict
-ConfigSource._get_header_dict = staticmethod(lambda config_text: _read_header(config_text.lstrip("\ufeff")))  # type: ignore[method-assign]
+
+def _package_header(config_text: str) -> dict[str, str | None]:
+    found = re.search(r"^\ufeff?#\s*@package\s+(\S+)", config_text, re.MULTILINE)
+    return {"package": found[1] if found else None}
+
+
+# Hydra misses that line behind a comment, a `---` or Windows' byte-order mark, and then misplaces every key.
+ConfigSource._get_header_dict = staticmethod(_package_header)  # type: ignore[method-assign]
 
 
 def quote_paths(argument: str) -> str:
