@@ -32,14 +32,14 @@ def engine_rate():
     return rate
 
 
-def training(algo):
+def training(overrides):
     with tempfile.TemporaryDirectory() as run:
         command = [
             sys.executable,
             "-m",
             "mfrl",
             "train",
-            f"algo={algo}",
+            *overrides.split(),
             "device=cuda",
             "minutes=0.25",
             f"run_dir={run}",
@@ -51,12 +51,13 @@ def training(algo):
 if __name__ == "__main__":
     if not torch.cuda.is_available():
         sys.exit("PyTorch finds no GPU")
-    subprocess.run([sys.executable, "-m", "pytest", "-q", "-m", "cuda"], check=True, cwd=Path(__file__).parents[1])
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n")
     print("| What | Agent-steps per second | Goal on an H100 | Wins against rush after 15 s |\n|---|---|---|---|")
     print(f"| engine | {engine_rate() / 1e6:.0f} M | 300 M | |", flush=True)
     torch.cuda.empty_cache()
-    for algo, goal in (("mfac", 30), ("mfq", 15)):
-        summary = training(algo)
+    for overrides, goal in (("algo=mfac", 30), ("algo=mfq", 15), ("algo=mfac compile=true", 30)):
+        summary = training(overrides)
         rate = summary["agent_steps"] / summary["train_seconds"] / 1e6
-        print(f"| {algo} | {rate:.1f} M | {goal} M | {summary['win_rate/rush']:.0%} |", flush=True)
+        print(f"| {overrides} | {rate:.1f} M | {goal} M | {summary['win_rate/rush']:.0%} |", flush=True)
+    tests = [sys.executable, "-m", "pytest", "-q", "-m", "cuda", "-n", "6"]
+    sys.exit(subprocess.run(tests, check=False, cwd=Path(__file__).parents[1]).returncode)

@@ -31,7 +31,7 @@ compile: null     # torch.compile, on a GPU
 # What null stands for. The GPU's figures are an H100's, and shrink for a smaller one.
 sizes:
   cpu: {agents: 7800, batch_size: 2048, memory_mb: 1000}
-  cuda: {agents: 660000, batch_size: 32768, memory_mb: 6000}
+  cuda: {agents: 1320000, batch_size: 65536, memory_mb: 4000}
 
 network:
   hidden: [128, 64]

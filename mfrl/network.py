@@ -157,7 +157,9 @@ def boltzmann(q: Tensor, allowed: Tensor, temperature: Tensor | float) -> Estima
 
 
 def sample(policy: Tensor, random: torch.Generator) -> Tensor:
-    """One action per row of `policy` (B, A), from one random number each."""
+    """One action per row of `policy` (B, A). On the CPU random numbers are dear, and on a GPU short running sums."""
+    if policy.is_cuda:
+        return (policy / torch.empty_like(policy).exponential_(generator=random)).argmax(1)
     cumulative = policy.cumsum(1)
     draw = (1 - torch.rand(len(policy), 1, generator=random, device=policy.device)) * cumulative[:, -1:]
     return torch.searchsorted(cumulative, draw)[:, 0].clamp_(max=policy.shape[1] - 1)

@@ -103,7 +103,7 @@ class BattleSensor(Sensor):
             unit.expand(-1, *cell.shape),
             health.new_zeros(self._padding, *cell.shape),
         ]
-        return group * FRAMES + frame, (torch.cat(own) * UNIT).round().to(torch.int8).permute(1, 2, 0)
+        return group * FRAMES + frame, (torch.cat(own) * UNIT).round().to(torch.int8).permute(1, 2, 0).contiguous()
 
     def _tally(self, tally: Tally, kind: Tensor, value: Tensor) -> Tensor:
         return self.kernels.tally(tally, self._sight.cell, self._sight.alive, self._viewer, kind, value)

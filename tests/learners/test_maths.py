@@ -28,9 +28,11 @@ def test_the_mean_field_value_is_an_expectation_not_a_maximum():
 
 
 @pytest.mark.parametrize("temperature", [0.1, 1, 10])
-def test_actions_follow_the_boltzmann_policy(temperature):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_actions_follow_the_boltzmann_policy(temperature, device):
     q, allowed = torch.tensor([9.0, 0, 1, 9]).expand(50_000, 4), torch.tensor([False, True, True, False])
-    counts = sample(boltzmann(q, allowed, temperature).policy, torch.Generator().manual_seed(0)).bincount(minlength=4)
+    policy = boltzmann(q, allowed, temperature).policy.to(device)
+    counts = sample(policy, torch.Generator(device).manual_seed(0)).cpu().bincount(minlength=4)
     assert counts[0] == counts[3] == 0
     assert counts[2] / 50_000 == pytest.approx(1 / (1 + math.exp(-1 / temperature)), abs=0.007)
 
