@@ -29,6 +29,13 @@ class NumpyArrays:
     def assign(self, target: Array, mask: Array, value: Array) -> None:
         np.copyto(target, value, where=mask)
 
+    def clear(self, flags: Array, rows: Array) -> None:
+        flags[rows] = False
+
+    def copy_below(self, target: Array, source: Tensor, limit: int) -> None:
+        """Copy whole numbers. Any that is not from 0 to `limit - 1` becomes one that is."""
+        np.minimum(source.numpy().view(np.uint64), limit - 1, out=target.view(np.uint64))
+
     def count(self, index: Array, present: Array, size: int) -> Array:
         """float32 (size,): how often each number occurs in `index` where `present` is true."""
         return np.bincount(index[present], minlength=size).astype(np.float32)
@@ -56,6 +63,12 @@ class TorchArrays:
 
     def assign(self, target: Array, mask: Array, value: Array) -> None:
         target.copy_(torch.where(mask, value, target))
+
+    def clear(self, flags: Array, rows: Array) -> None:
+        flags.masked_fill_(rows[:, None], False)
+
+    def copy_below(self, target: Array, source: Tensor, limit: int) -> None:
+        torch.clamp(source, 0, limit - 1, out=target)
 
     def count(self, index: Array, present: Array, size: int) -> Array:
         return self.zeros(size).index_add_(0, index.flatten(), present.flatten().float())

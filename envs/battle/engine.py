@@ -86,13 +86,14 @@ class Battle(Worlds):
         self.state.key.copy_(torch.from_numpy(keys))
 
     def play(self, actions: Tensor) -> Outcome:
-        torch.clamp(actions, 0, self.board.actions - 1, out=self.state.action)  # the dead's may be anything
+        self.arrays.copy_below(self.native.action, actions, self.board.actions)  # the dead's may be anything
         return Outcome(*map(self.arrays.tensor, self.advance()))
 
     def advance(self) -> tuple[Array, Array]:
         """Play the actions that stand in the state. Returns an `Outcome`'s fields as native arrays."""
         state = self.native
-        state.acted[:] = state.alive & ~state.finished[:, None]
+        state.acted[:] = state.alive
+        self.arrays.clear(state.acted, state.finished)
         return self.kernels.run(self._end_step, self.kernels.clash(state, self._group, self._turns()))
 
     def _turns(self) -> Array:
@@ -113,9 +114,11 @@ class Battle(Worlds):
         state.earlier_reward[:] = state.reward
         state.reward[:] = reward
         cycle += ~state.finished
-        goes_on = reduce(and_, [state.alive[:, slots].any(1) for slots in self._vital])
-        state.finished[:] = ~goes_on | (cycle >= self.settings.max_cycles)
-        return reward, state.acted & ~(state.alive & goes_on[:, None])
+        over = ~reduce(and_, [state.alive[:, slots].any(1) for slots in self._vital])
+        state.finished[:] = over | (cycle >= self.settings.max_cycles)
+        goes_on = state.acted & state.alive
+        self.arrays.clear(goes_on, over)
+        return reward, state.acted ^ goes_on
 
     def restart(self, which: Tensor) -> None:
         marked = self.arrays.native(which)
