@@ -5,6 +5,7 @@ from itertools import cycle
 from common import magent2_engine, side_by_side
 
 # isort: split
+import numpy as np
 import torch
 
 import mfrl.envs
@@ -12,12 +13,13 @@ import mfrl.envs
 
 def batched_engine(worlds, map_size, observe):
     battle = mfrl.envs.make("battle", worlds=worlds, map_size=map_size, max_cycles=10**9)
+    alive = battle.alive.numpy()  # for a count that costs as little as MAgent2's
     draws = cycle(torch.randint(21, (61, *battle.alive.shape)))
 
     def step():
         if observe:
             battle.observe()
-        acted = int(battle.alive.count_nonzero())
+        acted = np.count_nonzero(alive)
         battle.step(next(draws))
         return acted
 

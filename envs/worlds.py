@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import torch
 from pydantic import Field
@@ -147,8 +147,9 @@ class Worlds(ABC):
             raise InputError(f"actions should be an int64 tensor of shape {tuple(alive.shape)}, not {given}")
         if actions.device != alive.device:
             raise InputError(f"actions are on {actions.device}, but the worlds are on {alive.device}")
-        values: Any = actions if actions.is_cuda else actions.numpy()  # NumPy is several times faster at this
-        if (values.min() >= 0) & (values.max() < self._fewest_actions):
+        # On the CPU, one pass: unsigned, a negative number is a huge one.
+        lowest, highest = actions.aminmax() if actions.is_cuda else (0, actions.numpy().view("uint64").max())
+        if (lowest >= 0) & (highest < self._fewest_actions):
             return
         for world, agent in (self.acting & ((actions < 0) | (actions >= self.action_counts))).nonzero()[:1].tolist():
             raise InputError(

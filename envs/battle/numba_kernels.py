@@ -165,8 +165,8 @@ def _clash(
 
         for agent in range(agents):
             kind = at(group[agent])
-            gain = recovery[kind] * np.float32(acted[agent] & alive[agent])
-            health[agent] = min(health[agent] + gain, full_health[kind])
+            if health[agent] < full_health[kind] and acted[agent] and alive[agent]:
+                health[agent] = min(health[agent] + recovery[kind], full_health[kind])
 
         for agent in queue[: _line_up(role, MOVER, by_turn, queue)]:
             if alive[agent]:
