@@ -37,7 +37,7 @@ class Display:
             self.console.print(line)
 
     def show(self, spent: float, seconds: float, rate: float, note: str) -> None:
-        left = timedelta(seconds=round(seconds * (1 - spent) / max(spent, 1e-6)))
+        left = timedelta(seconds=round(seconds * (1 - spent) / spent)) if spent else "?"
         line = f"{spent:4.0%} | {rate:,.0f} agent-steps/s | {left} left" + (f" | {note}" if note else "")
         if self.console.is_terminal:
             self._bar.update(self._task, completed=spent, description=line, refresh=True)
