@@ -11,7 +11,7 @@ from mfrl.envs.battle.bots import Bot
 from mfrl.envs.battle.engine import winner
 from mfrl.runs.files import load_tensors
 
-FIXTURE = Path(__file__).with_name("fixtures") / "run-format-1"
+FIXTURE = Path(__file__).with_name("fixtures") / "format-1" / "mfq"
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from PIL import Image
 from mfrl.envs import make
 from mfrl.envs.battle.drawing import HEADER, Painter
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "run-format-1"
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-1" / "mfq"
 SMALL = ["env.map_size=20", "env.max_cycles=40", "device=cpu"]
 
 

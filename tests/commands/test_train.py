@@ -14,7 +14,7 @@ import mfrl
 from mfrl.runs.directory import RunDirectory
 from mfrl.runs.files import load_tensors
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "run-format-1"
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-1" / "mfq"
 
 
 @pytest.fixture
