@@ -1,7 +1,7 @@
 """How often red wins when `rush` plays itself, under each turn order."""
 
-from mfrl.arena import Arena
 from mfrl.envs.battle.engine import winner
+from mfrl.evaluation.arena import Arena
 
 if __name__ == "__main__":
     print("| Scenario | Rules | Red | Drawn | Blue | Red's share of decided games |\n|---|---|---|---|---|---|")

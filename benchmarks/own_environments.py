@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 import mfrl
-from mfrl.envs.kinds import sort_into_kinds
+from mfrl.envs.pettingzoo.spaces import sort_into_kinds
 
 
 def returns(env, policy, trained, seed):

@@ -6,11 +6,13 @@ from typing import Any
 
 import torch
 
+from mfrl.core.errors import InputError
+from mfrl.core.machine import choose_device
+from mfrl.core.settings import parse
 from mfrl.envs.battle.engine import Battle
 from mfrl.envs.battle.scenario import PAPER_REWARDS, Rewards, Scenario, Unit
 from mfrl.envs.battle.scenarios import SCENARIOS
 from mfrl.envs.battle.settings import BattleSettings
-from mfrl.envs.checks import InputError, choose_device, parse
 from mfrl.envs.worlds import Worlds
 
 __all__ = ["PAPER_REWARDS", "InputError", "Rewards", "Scenario", "Unit", "Worlds", "make"]
@@ -18,9 +20,9 @@ __all__ = ["PAPER_REWARDS", "InputError", "Rewards", "Scenario", "Unit", "Worlds
 PETTINGZOO_VIEWS = ("battle_v4", "battlefield_v5", "combined_arms_v6", "ising_v0", "squeeze_v0")
 # By name: the module, which loads on first use, and its classes for the worlds and for their settings.
 OTHER_WORLDS = {
-    "ising": ("ising", "Ising", "IsingSettings"),
-    "squeeze": ("squeeze", "Squeeze", "SqueezeSettings"),
-    "pettingzoo": ("adapter", "Adapter", "AdapterSettings"),
+    "ising": ("repeated.ising", "Ising", "IsingSettings"),
+    "squeeze": ("repeated.squeeze", "Squeeze", "SqueezeSettings"),
+    "pettingzoo": ("pettingzoo.adapter", "Adapter", "AdapterSettings"),
 }
 
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from mfrl.envs.repeated_view import RepeatedEnv
-from mfrl.envs.views import constructors_of
+from mfrl.envs.pettingzoo.view import constructors_of
+from mfrl.envs.repeated.view import RepeatedEnv
 
 parallel_env, raw_env, env = constructors_of(partial(RepeatedEnv, "squeeze"))

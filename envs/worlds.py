@@ -13,7 +13,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from mfrl.envs.checks import InputError, Settings
+from mfrl.core.errors import InputError
+from mfrl.core.settings import Settings
 
 if TYPE_CHECKING:
     from PIL.Image import Image

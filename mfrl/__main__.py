@@ -1,4 +1,4 @@
-from mfrl.cli import main
+from mfrl.cli.main import main
 
 if __name__ == "__main__":
     main()

@@ -5,8 +5,8 @@ import pytest
 import torch
 from omegaconf import OmegaConf
 
-from mfrl.cli import main
-from mfrl.config import TrainConfig
+from mfrl.cli.main import main
+from mfrl.training.config import TrainConfig
 from mfrl.training.machine import suit
 from mfrl.training.ranks import Ranks
 from mfrl.training.trainer import Trainer

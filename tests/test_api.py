@@ -6,7 +6,7 @@ import torch
 import yaml
 
 import mfrl
-from mfrl.cli import main
+from mfrl.cli.main import main
 from mfrl.envs import InputError, Scenario, Unit, ising_v0
 
 RING = """

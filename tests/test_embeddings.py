@@ -3,8 +3,8 @@ import math
 import pytest
 import torch
 
-from mfrl.embeddings import CircularMoments, Identity, Moments, Neural, RandomFeatures, effective_rank
-from mfrl.optimiser import Optimiser
+from mfrl.models.embeddings import CircularMoments, Identity, Moments, Neural, RandomFeatures, effective_rank
+from mfrl.models.optimiser import Optimiser
 
 
 @pytest.fixture(autouse=True)

@@ -4,8 +4,8 @@ import sys
 import pytest
 from PIL import Image
 
-from mfrl.cli import main
-from mfrl.commands.ising import CRITICAL_TEMPERATURE, metropolis, onsager
+from mfrl.cli.ising import CRITICAL_TEMPERATURE, metropolis, onsager
+from mfrl.cli.main import main
 
 
 def sweep(monkeypatch, *arguments):

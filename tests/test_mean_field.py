@@ -3,11 +3,11 @@ import time
 import pytest
 import torch
 
-from mfrl.embeddings import Embedding, Identity, effective_rank
 from mfrl.envs import Scenario, make
 from mfrl.envs.battle.scenarios import COMBINED_ARMS
 from mfrl.envs.worlds import Neighbourhood
-from mfrl.mean_field import Population
+from mfrl.models.embeddings import Embedding, Identity, effective_rank
+from mfrl.models.mean_fields import Population
 
 STAY, RIGHT, STRIKE_UP = 6, 7, 14
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from mfrl.mirror import mirror_step
+from mfrl.models.mirror import mirror_step
 
 
 def test_step_matches_equations_8_and_9_worked_by_hand():

@@ -5,10 +5,10 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import mfrl
-from mfrl.arena import Arena
 from mfrl.envs import InputError, battle_v4, battlefield_v5, combined_arms_v6
 from mfrl.envs.battle.bots import Bot
 from mfrl.envs.battle.engine import winner
+from mfrl.evaluation.arena import Arena
 from mfrl.runs.files import load_tensors
 
 FIXTURE = Path(__file__).with_name("fixtures") / "format-1" / "mfq"

@@ -11,6 +11,9 @@ import torch
 from PIL.Image import Image
 from torch import Tensor
 
+from mfrl.core.errors import InputError
+from mfrl.core.hashing import hashed
+from mfrl.core.machine import require_memory
 from mfrl.envs.battle import starts, turns
 from mfrl.envs.battle.arrays import Array
 from mfrl.envs.battle.board import Board, State, reward_table
@@ -21,7 +24,6 @@ from mfrl.envs.battle.sensor import BattleSensor, Sight
 from mfrl.envs.battle.settings import BattleSettings, Senses
 from mfrl.envs.battle.tensor_kernels import TensorKernels
 from mfrl.envs.battle.views import Views
-from mfrl.envs.checks import InputError, require_memory
 from mfrl.envs.worlds import Neighbourhood, Outcome, Worlds
 
 WINNING_LEAD = 5
@@ -127,7 +129,7 @@ class Battle(Worlds):
 
     def _restart(self, which: Array) -> None:
         state, assign, rows = self.native, self.arrays.assign, which[:, None]
-        start = turns.hashed(~state.key) % len(self._start_cell) if len(self._start_cell) > 1 else 0
+        start = hashed(~state.key) % len(self._start_cell) if len(self._start_cell) > 1 else 0
         alive = self._start_alive[start]
         assign(state.cell, rows, self._start_cell[start])
         assign(state.health, rows, self._full_health * alive)

@@ -4,15 +4,16 @@
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
 from torch import Tensor
 
+from mfrl.core.jit import jit
 from mfrl.envs.battle import turns
 from mfrl.envs.battle.arrays import Array, NumpyArrays
 from mfrl.envs.battle.board import (
@@ -35,9 +36,9 @@ from mfrl.envs.battle.board import (
 )  # fmt: skip
 from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE
 
-kernel = njit(cache=True, error_model="numpy")
+kernel = partial(jit, error_model="numpy")
 # These allocate nothing, so they can do without reference counts, whose atomic updates stall the stores.
-leaf = njit(cache=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+leaf = partial(kernel, _nrt=False)
 trailing_zeros: Any = numbers.trailing_zeros
 MOVER, ATTACKER = 1, 2
 at = np.uint64  # an unsigned index spares Numba's check for a negative one

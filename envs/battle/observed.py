@@ -7,13 +7,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from mfrl.core.errors import InputError
 from mfrl.envs.battle.board import VIEW_CELLS, WALL, Board
 from mfrl.envs.battle.numba_kernels import NumbaKernels
 from mfrl.envs.battle.scenario import ARMIES, VIEW_RADIUS, VIEW_SIDE, Unit
 from mfrl.envs.battle.sensor import BattleSensor, Sight
 from mfrl.envs.battle.settings import LARGEST_MAP, Senses
 from mfrl.envs.battle.views import channel_count
-from mfrl.envs.checks import InputError
 from mfrl.envs.worlds import Neighbourhood
 
 Army = dict[str, NDArray]

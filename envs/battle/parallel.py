@@ -11,12 +11,12 @@ import torch
 from gymnasium.spaces import Box, Discrete
 from numpy.typing import NDArray
 
+from mfrl.core.settings import parse
 from mfrl.envs.battle.engine import Battle
 from mfrl.envs.battle.scenario import ARMIES, VIEW_SIDE, Scenario
 from mfrl.envs.battle.settings import BattleSettings
 from mfrl.envs.battle.views import channel_count
-from mfrl.envs.checks import parse
-from mfrl.envs.views import WorldView, check_actions, check_seed, constructors_of
+from mfrl.envs.pettingzoo.view import WorldView, check_actions, check_seed, constructors_of
 
 MAGENT2_REWARDS = {
     "step_reward": "step",

@@ -7,7 +7,7 @@ from typing import Literal
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from mfrl.envs.checks import Settings
+from mfrl.core.settings import Settings
 
 ARMIES = ("red", "blue")
 VIEW_RADIUS = 6

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
 
+from mfrl.core.settings import Settings, parse
 from mfrl.envs.battle.scenario import PAPER_REWARDS, SHAPED_REWARDS, VIEW_RADIUS, Rewards, Scenario
-from mfrl.envs.checks import Settings, parse
 
 LARGEST_MAP = 10_000  # eight million agents
 TeamSize = Annotated[int, Field(ge=1, le=4_000_000)]

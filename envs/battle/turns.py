@@ -1,28 +1,17 @@
 """Who acts before whom. Turn numbers within a world are distinct, and below `1 << turn_bits(agents)`."""
 
-from typing import TypeVar
-
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
 from numpy.typing import NDArray
-from torch import Tensor
 
-Whole = TypeVar("Whole", int, Tensor)
+from mfrl.core.hashing import Whole, hashed
+from mfrl.core.jit import jit
+
 MODULUS = 2147483647  # of MAgent2's random numbers
 
 
 def turn_bits(agents: int) -> int:
     return max((agents - 1).bit_length(), 6)
-
-
-@register_jitable
-def hashed(key: Whole) -> Whole:
-    """32 well-mixed bits, with no product that overflows an int64."""
-    key = (key + 0x9E3779B9) & 0xFFFFFFFF
-    key = (key ^ key >> 16) * 0x21F0AAAD & 0xFFFFFFFF
-    key = (key ^ key >> 15) * 0x735A2D97 & 0xFFFFFFFF
-    return key ^ key >> 15
 
 
 @register_jitable
@@ -45,7 +34,7 @@ def turn_keys(key: Whole) -> tuple[Whole, Whole, Whole]:
     return first, second, hashed(second)
 
 
-@njit(cache=True)
+@jit
 def fair_turns(keys: NDArray, agents: int, bits: int) -> NDArray:
     turns = np.empty((len(keys), agents), np.int64)
     for world in range(len(keys)):
@@ -55,7 +44,7 @@ def fair_turns(keys: NDArray, agents: int, bits: int) -> NDArray:
     return turns
 
 
-@njit(cache=True)
+@jit
 def magent2_turns(keys: NDArray, attacking: NDArray) -> NDArray:
     """Moves go by index, and attacks in MAgent2's shuffle. Advances `keys`."""
     turns = np.empty(attacking.shape, np.int64)

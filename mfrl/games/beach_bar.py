@@ -3,7 +3,8 @@
 import torch
 from pydantic import Field
 
-from mfrl.envs.checks import InputError, Settings
+from mfrl.core.errors import InputError
+from mfrl.core.settings import Settings
 from mfrl.games.finite import FiniteGame, require_table_memory
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import yaml
 
-from mfrl.envs.checks import InputError, parse
+from mfrl.core.errors import InputError
+from mfrl.core.settings import parse
 from mfrl.games.beach_bar import BeachBar
 from mfrl.games.continuous import ContinuousGame
 from mfrl.games.crowd import Crowd

@@ -6,7 +6,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from mfrl.envs.checks import InputError, Settings
+from mfrl.core.errors import InputError
+from mfrl.core.settings import Settings
 from mfrl.games.continuous import ContinuousGame, Population
 
 

@@ -4,7 +4,8 @@ import runpy
 from importlib import import_module
 from pathlib import Path
 
-from mfrl.envs.checks import InputError, Settings
+from mfrl.core.errors import InputError
+from mfrl.core.settings import Settings
 from mfrl.games.continuous import ContinuousGame
 from mfrl.games.finite import FiniteGame
 

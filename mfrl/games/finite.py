@@ -7,7 +7,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from mfrl.envs.checks import require_memory
+from mfrl.core.machine import require_memory
 from mfrl.games.validation import check_counts, check_objective, finite_tensor, stochastic_tensor
 
 Table = Tensor | ArrayLike | Callable[[Tensor], Tensor | ArrayLike]

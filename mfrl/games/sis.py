@@ -3,7 +3,8 @@
 from pydantic import Field
 from torch import Tensor
 
-from mfrl.envs.checks import InputError, Settings
+from mfrl.core.errors import InputError
+from mfrl.core.settings import Settings
 from mfrl.games.finite import FiniteGame
 
 

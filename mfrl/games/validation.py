@@ -6,7 +6,7 @@ from numbers import Integral, Real
 import torch
 from torch import Tensor
 
-from mfrl.envs.checks import InputError
+from mfrl.core.errors import InputError
 
 ROW_SUM_TOLERANCE = 1e-5  # admits probabilities computed in float32
 

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from mfrl.config import ActorCriticConfig
 from mfrl.learners.base import Learner
 from mfrl.learners.experience import Experience
-from mfrl.mirror import mirror_step
-from mfrl.network import Network
+from mfrl.models.mirror import mirror_step
+from mfrl.models.networks import Network
+from mfrl.training.config import ActorCriticConfig
 
 
 def advantages(

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from mfrl.config import LearnerConfig
 from mfrl.learners.experience import Experience
-from mfrl.network import Network
-from mfrl.optimiser import Optimiser
+from mfrl.models.networks import Network
+from mfrl.models.optimiser import Optimiser
+from mfrl.training.config import LearnerConfig
 
 
 class Learner(ABC):

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
-from mfrl.envs.checks import InputError, require_memory
+from mfrl.core.errors import InputError
+from mfrl.core.machine import require_memory
 from mfrl.envs.worlds import Outcome
-from mfrl.network import Estimates, Inputs
+from mfrl.models.networks import Estimates, Inputs
 
 FEWEST_STEPS = 2
 

@@ -5,11 +5,11 @@ import copy
 import torch
 from torch import Tensor
 
-from mfrl.config import QConfig
 from mfrl.learners.base import Learner
 from mfrl.learners.experience import Experience
-from mfrl.network import Network
-from mfrl.optimiser import flatten_parameters
+from mfrl.models.networks import Network
+from mfrl.models.optimiser import flatten_parameters
+from mfrl.training.config import QConfig
 
 
 class QLearner(Learner):

@@ -10,7 +10,7 @@ from typing import Any, Self
 import yaml
 from filelock import FileLock, Timeout
 
-from mfrl.envs.checks import InputError
+from mfrl.core.errors import InputError
 from mfrl.runs.files import FORMAT, check_format, write_json, write_text
 
 CONFIG = "config.yaml"

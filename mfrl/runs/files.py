@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from mfrl.envs.checks import InputError
+from mfrl.core.errors import InputError
 
 FORMAT = 1
 

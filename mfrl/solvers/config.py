@@ -6,7 +6,9 @@ from typing import Any, Literal, NamedTuple, Self
 import torch
 from pydantic import Field, model_validator
 
-from mfrl.envs.checks import InputError, Settings, parse, require_memory
+from mfrl.core.errors import InputError
+from mfrl.core.machine import require_memory
+from mfrl.core.settings import Settings, parse
 from mfrl.games import FiniteGame, Game
 from mfrl.games.catalogue import read_option
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from mfrl.games import ContinuousGame, Population
-from mfrl.mirror import mirror_step
-from mfrl.optimiser import Optimiser
+from mfrl.models.mirror import mirror_step
+from mfrl.models.optimiser import Optimiser
 from mfrl.solvers.config import NeuralSettings
 from mfrl.solvers.mdp import soft_value
 from mfrl.solvers.metrics import Profile

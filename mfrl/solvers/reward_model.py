@@ -11,9 +11,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from mfrl.embeddings import CircularMoments, Embedding, Moments, Neural, RandomFeatures, effective_rank
 from mfrl.games import ContinuousGame, Population
-from mfrl.optimiser import Optimiser
+from mfrl.models.embeddings import CircularMoments, Embedding, Moments, Neural, RandomFeatures, effective_rank
+from mfrl.models.optimiser import Optimiser
 from mfrl.solvers.config import FeatureSettings, LearnedSettings, RandomFeatureSettings, RewardModelSettings
 from mfrl.solvers.networks import StateNetwork
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mfrl.games import FiniteGame
-from mfrl.mirror import mirror_step
+from mfrl.models.mirror import mirror_step
 from mfrl.solvers.config import StepSizes
 from mfrl.solvers.metrics import Profile
 

@@ -6,9 +6,10 @@ import joblib
 import torch
 
 import mfrl.envs
-from mfrl.config import TrainConfig
-from mfrl.envs.checks import InputError, choose_device
+from mfrl.core.errors import InputError
+from mfrl.core.machine import choose_device
 from mfrl.envs.worlds import Worlds
+from mfrl.training.config import TrainConfig
 from mfrl.training.ranks import launched_ranks
 
 MOST_WORKERS = 8  # beyond this, averaging gradients only makes the batch larger

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from mfrl.acting import Seat
-from mfrl.config import SelfPlayConfig
-from mfrl.envs.checks import InputError
+from mfrl.core.errors import InputError
 from mfrl.envs.worlds import Worlds
 from mfrl.learners.base import Learner
-from mfrl.optimiser import flatten_parameters
-from mfrl.policy import Policy
+from mfrl.models.acting import Seat
+from mfrl.models.optimiser import flatten_parameters
+from mfrl.players.policy import Policy
+from mfrl.training.config import SelfPlayConfig
 
 STINT = 64  # steps for which a past self keeps its seat: about one game
 

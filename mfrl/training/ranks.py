@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from mfrl.envs.checks import InputError
+from mfrl.core.errors import InputError
 
 
 def launched_ranks() -> int:

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import torch
 
-from mfrl.acting import decide
-from mfrl.arena import Arena
 from mfrl.envs.battle.bots import STYLES
 from mfrl.envs.battle.engine import Battle, winner
-from mfrl.network import Inputs
+from mfrl.evaluation.arena import Arena
+from mfrl.models.acting import decide
+from mfrl.models.networks import Inputs
 from mfrl.runs.film import write_gif
 from mfrl.training.figures import Means
 from mfrl.training.trainer import Trainer

@@ -10,11 +10,11 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from mfrl.config import TrainConfig
-from mfrl.envs.checks import InputError
-from mfrl.policy import load_policy
+from mfrl.core.errors import InputError
+from mfrl.players.policy import load_policy
 from mfrl.runs.directory import CHECKPOINT, POLICY, RunDirectory
 from mfrl.runs.files import load_tensors, save_tensors
+from mfrl.training.config import TrainConfig
 from mfrl.training.machine import rank_device, suit
 from mfrl.training.monitor import Monitor, Pace
 from mfrl.training.ranks import Ranks, joined

@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mfrl.acting import Seat, decide
-from mfrl.config import TrainConfig
 from mfrl.learners.actor_critic import ActorCritic
 from mfrl.learners.base import Learner
 from mfrl.learners.experience import Experience
 from mfrl.learners.q import QLearner
-from mfrl.network import Inputs, Network
-from mfrl.policy import Policy
+from mfrl.models.acting import Seat, decide
+from mfrl.models.networks import Inputs, Network
+from mfrl.players.policy import Policy
+from mfrl.training.config import TrainConfig
 from mfrl.training.figures import Means, Stopwatch
 from mfrl.training.machine import make_worlds, rank_device
 from mfrl.training.past_selves import PastSelves, opponents_seats

@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from mfrl.arena import Arena
 from mfrl.envs import Scenario, make
 from mfrl.envs.battle.bots import Bot
 from mfrl.envs.battle.engine import winner
 from mfrl.envs.battle.scenarios import BATTLE, COMBINED_ARMS
+from mfrl.evaluation.arena import Arena
 
 
 def choices(style, *groups, health=None, units=BATTLE.units, **backend):

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from mfrl.envs.checks import InputError
+from mfrl.core.errors import InputError
 from mfrl.games import ContinuousGame, FiniteGame, Population, make
 
 STAY = [[[1.0, 0.0]], [[0.0, 1.0]]]

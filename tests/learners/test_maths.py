@@ -9,8 +9,8 @@ import torch
 from mfrl.envs.worlds import Outcome
 from mfrl.learners.actor_critic import advantages
 from mfrl.learners.experience import Experience
-from mfrl.network import Inputs, boltzmann, sample
-from mfrl.optimiser import Optimiser
+from mfrl.models.networks import Inputs, boltzmann, sample
+from mfrl.models.optimiser import Optimiser
 
 BOTH = torch.ones(1, 2, dtype=torch.bool)
 

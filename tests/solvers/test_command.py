@@ -7,8 +7,8 @@ from hydra import compose, initialize_config_module
 from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from mfrl.commands.solve import run
-from mfrl.envs.checks import InputError
+from mfrl.cli.solve import run
+from mfrl.core.errors import InputError
 from mfrl.games import make
 from mfrl.solvers import solve
 from mfrl.solvers.config import SolveSettings

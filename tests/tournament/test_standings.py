@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from mfrl.tournament.round_robin import Entrant, Match
-from mfrl.tournament.standings import interval_over_games, interval_over_seeds, standings
+from mfrl.evaluation.round_robin import Entrant, Match
+from mfrl.evaluation.standings import interval_over_games, interval_over_seeds, standings
 
 
 def test_wilsons_interval():

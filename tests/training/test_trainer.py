@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from mfrl.arena import Arena
 from mfrl.envs.battle.engine import winner
+from mfrl.evaluation.arena import Arena
 
 ALGOS = ["mfq", "mfac", "mffp"]
 

@@ -1,0 +1,1 @@
+"""Repeated games with no state: the Ising model and the Gaussian squeeze."""

@@ -1,0 +1,1 @@
+"""What every other folder may use: errors, settings, the registry of parts, and the machine."""

@@ -1,0 +1,1 @@
+"""Whoever plays an army: saved policies, bots, and users' own."""
