@@ -4,6 +4,8 @@ defaults:
   - override hydra/hydra_logging: none
   - _self_
 
+plugins: []       # modules or .py files that register parts of your own
+
 hydra:
   output_subdir: null
   run:

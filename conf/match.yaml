@@ -4,7 +4,7 @@ defaults:
   - env: battle
   - _self_
 
-players: [champion, rush]  # run directories, champion, or the bots random, hold and rush
+players: [champion, rush]  # run directories, champion, the bots random, hold and rush, or players from plugins
 seed: 0
 device: auto
 env:  # the standard start, and games long enough to finish

@@ -34,6 +34,7 @@ sizes:
   cuda: {agents: 1320000, batch_size: 65536, memory_mb: 4000}
 
 network:
+  kind: feedforward
   hidden: [128, 64]
   critic_hidden: []
   # Encoders ahead of `hidden`, for each kind of input. An empty one passes its input on.
@@ -44,12 +45,12 @@ network:
 
 self_play:
   shared: true      # false: a network for each army
-  past_share: 0.25  # of the worlds, in which one army is a past self
+  past_share: null  # of the worlds, in which one side is from the pool. null: 0.25 if two armies share a network
   pool: 16          # past selves kept
   renewal: 0.003    # the chance, in each iteration, that one of them is replaced by the present self
-  rivals: []        # runs with the same network, whose policies join the pool for good
+  rivals: []        # players that join the pool for good
   seats: 1          # past selves in play at a time
 
 checkpoint_seconds: 60
 report_seconds: 15  # between games against the bots, at least
-final_cycles: 300   # where there are no bots: steps of the final policy, over which the summary's figures are means
+final_cycles: 300   # the longest game against a bot; with no bots, the steps that the final figures are means over

@@ -1,5 +1,6 @@
 """Batched worlds, and PettingZoo views of them. Nothing here knows of learning, Hydra or TensorBoard."""
 
+from collections.abc import Mapping
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -10,20 +11,18 @@ from mfrl.core.errors import InputError
 from mfrl.core.machine import choose_device
 from mfrl.core.settings import parse
 from mfrl.envs.battle.engine import Battle
+from mfrl.envs.battle.rewards import Reward, ShapedReward, Step
 from mfrl.envs.battle.scenario import PAPER_REWARDS, Rewards, Scenario, Unit
-from mfrl.envs.battle.scenarios import SCENARIOS
-from mfrl.envs.battle.settings import BattleSettings
-from mfrl.envs.worlds import Worlds
+from mfrl.envs.observers import Neighbourhood
+from mfrl.envs.scenes import Scene
+from mfrl.envs.worlds import ENVIRONMENTS, Outcome, Worlds
 
-__all__ = ["PAPER_REWARDS", "InputError", "Rewards", "Scenario", "Unit", "Worlds", "make"]
+__all__ = [
+    "ENVIRONMENTS", "PAPER_REWARDS", "Battle", "InputError", "Neighbourhood", "Outcome", "Reward", "Rewards",
+    "Scenario", "Scene", "ShapedReward", "Step", "Unit", "Worlds", "make",
+]  # fmt: skip
 
 PETTINGZOO_VIEWS = ("battle_v4", "battlefield_v5", "combined_arms_v6", "ising_v0", "squeeze_v0")
-# By name: the module, which loads on first use, and its classes for the worlds and for their settings.
-OTHER_WORLDS = {
-    "ising": ("repeated.ising", "Ising", "IsingSettings"),
-    "squeeze": ("repeated.squeeze", "Squeeze", "SqueezeSettings"),
-    "pettingzoo": ("pettingzoo.adapter", "Adapter", "AdapterSettings"),
-}
 
 
 def make(
@@ -32,15 +31,18 @@ def make(
     """`worlds` copies of the environment `name`, or of a battle scenario of your own, ready to step."""
     if not isinstance(worlds, int) or worlds < 1:
         raise InputError(f"worlds={worlds!r}: it should be a whole number, 1 or more")
-    device = choose_device(device)
-    scenario = name if isinstance(name, Scenario) else SCENARIOS.get(name)
-    if scenario:
-        return Battle(scenario, parse(BattleSettings, options, "env."), worlds, device, seed)
-    if name not in OTHER_WORLDS:
-        raise InputError(f"env={name}: it should be one of {', '.join([*SCENARIOS, *OTHER_WORLDS])}")
-    module, *classes = OTHER_WORLDS[str(name)]
-    build, settings = (getattr(import_module(f"{__name__}.{module}"), each) for each in classes)
-    return build(parse(settings, options, "env."), worlds, device, seed)
+    environment, settings = resolve({"scenario" if isinstance(name, Scenario) else "name": name, **options})
+    for key in options.keys() & environment.training_keys:
+        raise InputError(f"env.{key} has no effect on the rules: it is a key of mfrl train")
+    return environment(settings, worlds, choose_device(device), seed)
+
+
+def resolve(env: Mapping[str, Any]) -> tuple[type[Worlds], Any]:
+    """The class and the settings that the `env` section of a config stands for."""
+    options = dict(env)
+    name = options.pop("name", None)
+    environment = Battle if "scenario" in options else ENVIRONMENTS[name]
+    return environment, parse(environment.Settings, options, "env.")
 
 
 def __getattr__(name: str) -> ModuleType:

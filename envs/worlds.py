@@ -4,45 +4,33 @@ Shapes: W worlds, N agent slots in each, A actions.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from mfrl.core.errors import InputError
-from mfrl.core.settings import Settings
+from mfrl.core.parts import Part, Registry
+from mfrl.envs.observers import Neighbourhood, Observation, Observer, Spec
+from mfrl.envs.scenes import Scene, SceneObserver
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-
-class Neighbourhood(Settings):
-    """Whom an agent's mean field covers, and how finely it tells them apart."""
-
-    over: Literal["neighbours", "army"] = "neighbours"
-    radius: float = Field(default=6, ge=1, le=6)  # in cells, where the world has a map
-    detailed: bool = False  # by more than their action, where the world has more to tell
-
-
-@dataclass(frozen=True)
-class Spec:
-    """What a network needs to know of its inputs and outputs."""
-
-    features: int
-    actions: int
-    # One (types, description) matrix per population of neighbours. Its rows are the census's columns, in order.
-    neighbour_types: tuple[Tensor, ...]
-    scale: float = 1.0  # brings observations to about unit size
-    image: tuple[int, int, int] | None = None  # (height, width, channels), if the features start with an image
-    teams: tuple["Spec", ...] = ()  # where teams see different things: each one's own, which are the first features
-
-    def each(self, networks: int) -> tuple["Spec", ...]:
-        """For one network that all share, or one per team."""
-        return self.teams if len(self.teams) == networks else (self,) * networks
+ENVIRONMENTS: Registry["Worlds"] = Registry(
+    "environment",
+    "env",
+    "mfrl.envs.battle.engine",
+    "mfrl.envs.repeated.ising",
+    "mfrl.envs.repeated.squeeze",
+    "mfrl.envs.pettingzoo.adapter",
+)
+Metrics = dict[str, tuple[Tensor, Tensor | int]]  # each one's total, and the count that the total is over
+Description = Mapping[str, Any]  # what a policy keeps of the worlds that it trained in, as plain data
+# From an observation, the agents to play, bool (1, N), and each one's team (N,), to their actions (1, N).
+Chooser = Callable[[Observation, Tensor, Tensor], Tensor]
 
 
 class Outcome(NamedTuple):
@@ -50,58 +38,44 @@ class Outcome(NamedTuple):
     terminated: Tensor  # bool (W, N): the agent's return ends here. A time limit does not end it.
 
 
-class KnownRewards(NamedTuple):
-    """Cases whose Q at discount 0 is known exactly, one a row."""
+class RemoteGame(Protocol):
+    """One game that somebody else steps, rebuilt from its PettingZoo observations so that an observer can read it."""
 
-    observation: Tensor
-    census: Tensor
-    choice: Tensor
-    reward: Tensor
+    observer: Observer
 
-
-class Sensor(ABC):
-    """A network's window on the worlds. Networks make `choices`, which `actions` turns into the worlds' terms."""
-
-    spec: Spec
-
-    @abstractmethod
-    def read(self) -> tuple[Tensor, Tensor]:
-        """Observations (W, N, features) and the choices allowed, bool (W, N, A), of which there is always one."""
-
-    @abstractmethod
-    def census(self, choices: Tensor | None = None) -> Tensor:
-        """Each agent's count of neighbours by type, (W, N, types): by their last actions, or else by `choices`."""
-
-    def actions(self, choices: Tensor) -> Tensor:
-        return choices
-
-    def known_rewards(self) -> KnownRewards | None:
-        """For the dashboard, to measure Q's error."""
-        return None
+    def act(self, observations: Mapping, infos: Mapping, choose: Chooser) -> dict:
+        """Actions by name."""
 
 
-class Worlds(ABC):
-    device: torch.device
+class Worlds(Part, ABC):
+    registry = ENVIRONMENTS
+    family: ClassVar[str] = ""  # the built-in environment whose policies can play here
+    opposed: ClassVar[bool] = False  # two like teams play against each other, so a player can take either side
+    bots: ClassVar[tuple[str, ...]] = ()  # players to report against, the strongest last
+    restorable: ClassVar[bool] = True  # `state_dict` holds the games in play. If not, they restart when a run resumes
+    tuning: ClassVar[str] = "general"  # for a user's environment, the files of conf/tuning/ that it takes
+    training_keys: ClassVar[tuple[str, ...]] = ()  # settings that only conf/ reads, and hands to the learner
+
     alive: Tensor  # bool (W, N)
     finished: Tensor  # bool (W,): the game is over, and the world shows its last state until it restarts
     team: Tensor  # int64 (N,), an index into team_names
-    team_names: Sequence[str]
+    team_names: Sequence[str] = ("agent",)
     action_counts: Tensor  # int64 (N,)
-    rivals = False  # two like teams play against each other, so that a past self can take either side
-    restorable = True  # `state_dict` holds the games in play. If not, they restart when a run resumes
     own_neighbours: Callable | None = None  # a user's function that says who is a neighbour
 
+    def __init__(self, settings: Any, worlds: int, device: torch.device, seed: int | None) -> None:
+        self.settings, self.device = settings, device
+
     @abstractmethod
-    def play(self, actions: Tensor) -> Outcome:
-        """Advance the unfinished worlds by `actions`, int64 (W, N), which are taken on trust."""
+    def play(self, actions: Tensor, order: Tensor | None = None) -> Outcome:
+        """Advance the unfinished worlds by `actions`, int64 (W, N), which are taken on trust.
+
+        `order`, int64 (W, N), ranks the agents by when they chose, if they chose one after another.
+        """
 
     @abstractmethod
     def restart(self, which: Tensor) -> None:
         """Start a new game in the worlds marked in `which`, bool (W,)."""
-
-    @abstractmethod
-    def sensor(self, neighbourhood: Neighbourhood | None) -> Sensor:
-        """With no `neighbourhood`, the census has no columns."""
 
     @abstractmethod
     def state_dict(self) -> dict[str, Tensor]:
@@ -112,16 +86,89 @@ class Worlds(ABC):
         """bool (W, N): whose actions count in the next step."""
         return self.alive & ~self.finished[:, None]
 
-    def figures(self) -> dict[str, tuple[Tensor, Tensor | int]]:
-        """For the dashboard, after a step: each figure's total, and the count that the total is over."""
+    # How policies see the worlds. A new environment needs only `scene`.
+
+    def scene(self) -> Scene:
+        raise InputError(f"{self.label()} should define scene()")
+
+    def observer(self, neighbourhood: Neighbourhood | None = None, trained_in: Description | None = None) -> Observer:
+        """For a new policy, or for one that has kept the description `trained_in`."""
+        scene = self.scene()
+        spec = Spec(scene.features.shape[2], scene.action_mask.shape[2])
+        team_actions = [spec.actions] * len(self.team_names)
+        return SceneObserver(spec, self.team, team_actions, neighbourhood, scene.links is not None)
+
+    def describe(self) -> dict[str, Any]:
         return {}
+
+    @classmethod
+    def view_options(cls, trained_in: Description) -> dict[str, bool]:
+        """The arguments with which a PettingZoo environment shows a policy all that it needs."""
+        return {}
+
+    @classmethod
+    def remote(cls, trained_in: Description, neighbourhood: Neighbourhood | None, **given: Any) -> RemoteGame:
+        """`given` has the arguments of `Policy.reset`, and its `neighbours`."""
+        raise InputError("this policy is for the batched worlds alone: play it with policy.player(worlds)")
+
+    # How a policy is scored and drawn.
+
+    def metrics(self) -> Metrics:
+        """For the dashboard, after a step."""
+        return {}
+
+    def begin_measuring(self) -> int:
+        """Prepare for the final report, and return how many steps it should play before it counts any."""
+        self.reset()
+        return 0
 
     def picture(self) -> "Image | None":
         """The first world, for the dashboard."""
         return None
 
-    def compile(self) -> None:  # noqa: B027 (optional)
+    def survivors(self) -> Tensor:
+        """int64 (W, teams)."""
+        return torch.stack([(self.alive & (self.team == team)).sum(1) for team in range(len(self.team_names))], 1)
+
+    def painter(self, names: tuple[str, str], pixels: int) -> Callable[[], "Image"]:
+        """A function that draws the first world for a film."""
+        raise InputError(f"{self.label()} cannot be filmed")
+
+    def report_options(self, max_cycles: int) -> dict[str, Any]:
+        """The settings that differ in the games against `bots`."""
+        return {}
+
+    # What the trainer asks before it starts.
+
+    @classmethod
+    def config(cls) -> dict[str, Any]:
+        """For a user's environment, what conf/env/NAME.yaml would hold."""
+        return {}
+
+    @classmethod
+    def miniature(cls, settings: Any, device: torch.device) -> tuple[Self, int]:
+        """One world to try a job on, which is quick to build, and how many agents a real one has."""
+        worlds = cls(settings, 1, device, 0)
+        worlds.check_layout(1)
+        return worlds, len(worlds.team)
+
+    def check_layout(self, worlds: int) -> None:
+        agents = len(getattr(self, "team", ()))
+        layout = {"team": (agents,), "action_counts": (agents,), "alive": (worlds, agents), "finished": (worlds,)}
+        for name, shape in layout.items():
+            if not agents or getattr(getattr(self, name, None), "shape", None) != shape:
+                raise InputError(
+                    f"{self.label()} should set self.{name} to a tensor of shape {shape if agents else '(N,)'}"
+                )
+
+    def unused_keys(self) -> dict[str, str]:
+        """The keys of training that would be ignored here, each with the reason."""
+        return {}
+
+    def compile(self) -> None:
         """Pass the step through torch.compile, where that helps. The first steps are then slow."""
+
+    # For loops of one's own.
 
     def reset(self) -> None:
         self.restart(torch.ones_like(self.finished))
@@ -141,7 +188,8 @@ class Worlds(ABC):
     def _fewest_actions(self) -> int:
         return int(self.action_counts.min())
 
-    def check(self, actions: Tensor) -> None:
+    def check(self, actions: Tensor, among: Tensor | None = None) -> None:
+        """Refuse actions that do not exist, `among` those marked or else all who act."""
         alive = self.alive
         if not isinstance(actions, Tensor) or (actions.dtype, actions.shape) != (torch.int64, alive.shape):
             given = f"{actions.dtype} {tuple(actions.shape)}" if isinstance(actions, Tensor) else type(actions).__name__
@@ -152,7 +200,8 @@ class Worlds(ABC):
         lowest, highest = actions.aminmax() if actions.is_cuda else (0, actions.numpy().view("uint64").max())
         if (lowest >= 0) & (highest < self._fewest_actions):
             return
-        for world, agent in (self.acting & ((actions < 0) | (actions >= self.action_counts))).nonzero()[:1].tolist():
+        among = self.acting if among is None else among
+        for world, agent in (among & ((actions < 0) | (actions >= self.action_counts))).nonzero()[:1].tolist():
             raise InputError(
                 f"action {int(actions[world, agent])} of agent {agent} in world {world}: "
                 f"it should be 0 to {int(self.action_counts[agent]) - 1}"

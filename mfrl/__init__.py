@@ -4,7 +4,13 @@ from importlib import import_module
 from typing import Any
 
 # Loaded on first use, so that importing an environment does not import Hydra or TensorBoard.
-_HOMES = {"load_policy": "mfrl.players.policy", "train": "mfrl.training.api", "InputError": "mfrl.core.errors"}
+_HOMES = {
+    "register": "mfrl.core.parts",
+    "check": "mfrl.training.contract",
+    "load_policy": "mfrl.players.policy",
+    "train": "mfrl.training.api",
+    "InputError": "mfrl.core.errors",
+}
 
 
 def __getattr__(name: str) -> Any:

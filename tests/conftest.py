@@ -1,15 +1,14 @@
 import sys
 
-import hydra
 import pytest
 import torch
-from omegaconf import OmegaConf
 
 from mfrl.cli.main import main
-from mfrl.training.config import TrainConfig
-from mfrl.training.machine import suit
-from mfrl.training.ranks import Ranks
-from mfrl.training.trainer import Trainer
+from mfrl.envs import Neighbourhood
+from mfrl.players.roster import find_player
+from mfrl.training.api import plan_call
+from mfrl.training.assembly import assemble
+from mfrl.training.communicator import Communicator
 
 torch.set_num_threads(1)
 
@@ -26,7 +25,25 @@ def backend(request):
     return {"numba": {}, "tensor": {"kernels": "tensor"}, "cuda": {"device": "cuda"}}[request.param]
 
 
-TINY = ["env.map_size=16", "env.max_cycles=15", "worlds=4", "batch_size=64", "network.hidden=[16]", "device=cpu"]
+@pytest.fixture
+def neighbours_of():
+    """What each agent of some worlds is shown of its neighbours, (W, N, ...), perhaps after all announce `choices`."""
+
+    def read(worlds, choices=None, **asked):
+        observation = worlds.observer(Neighbourhood(**asked)).observe(worlds)
+        rows = torch.arange(worlds.alive.numel(), device=worlds.device)
+        if choices is not None:
+            choices = torch.tensor(choices, device=worlds.device).view(-1)
+            observation.announce(rows[choices >= 0], choices[choices >= 0])
+        return observation.neighbours(rows).unflatten(0, worlds.alive.shape).cpu()
+
+    return read
+
+
+TINY = [
+    "env.map_size=16", "env.max_cycles=15", "worlds=4", "batch_size=64", "network.hidden=[16]", "device=cpu",
+    "final_cycles=4",
+]  # fmt: skip
 
 
 @pytest.fixture
@@ -37,11 +54,10 @@ def tiny():
 
 @pytest.fixture
 def cli(monkeypatch, tmp_path):
-    """Runs the command in this process, in an empty directory, with short reports."""
+    """Runs the command in this process, in an empty directory."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
-    for name in ("CYCLES", "FILM_CYCLES"):
-        monkeypatch.setattr(f"mfrl.training.reports.{name}", 4)
+    monkeypatch.setattr(sys, "path", sys.path[:])
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["mfrl", *map(str, arguments)])
@@ -51,13 +67,27 @@ def cli(monkeypatch, tmp_path):
 
 
 @pytest.fixture
+def refusal(cli):
+    """Runs the command, and returns the one line with which it refuses."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            cli(*arguments)
+        assert str(stop.value).startswith("mfrl: ")
+        assert "\n" not in str(stop.value)
+        return str(stop.value)
+
+    return run
+
+
+@pytest.fixture
 def trainer():
     """Builds a tiny trainer from overrides."""
 
-    def build(*overrides):
-        with hydra.initialize_config_module("mfrl.conf", version_base="1.3"):
-            values = OmegaConf.to_container(hydra.compose("train", [*TINY, "run_dir=none", "workers=1", *overrides]))
-        del values["resume"]
-        return Trainer(suit(TrainConfig(**values)), Ranks())
+    def build(*overrides, base=TINY):
+        config = plan_call(None, [*base, *overrides]).config
+        built = assemble(config, Communicator())
+        built.warm_up([find_player(name).contestant for name in config.self_play.rivals])
+        return built
 
     return build

@@ -6,6 +6,5 @@ defaults:
 name: mffp
 mean_field:
   kind: learned
-field_in_actor: true
 entropy: {start: 0.02, end: 0.005}  # the paper's lambda
 mirror: {alpha: 5.0, eta: 0.001}

@@ -10,3 +10,4 @@ scatter: 0.25         # the share of games with armies of any strength, anywhere
 view: compact         # or magent2
 detail: 3.2           # the compact view pools the cells beyond this radius
 mask_attacks: true
+target_hits: false

@@ -12,9 +12,4 @@ sizes:
   cuda: {agents: 102400, batch_size: 16384}
 network:
   hidden: [16]
-algo:
-  discount: 0
-  rollout: 8
-  reuse: 0.1
-  learning_rate: {start: 1.0e-2, end: 1.0e-4}
 report_seconds: 0.5

@@ -10,5 +10,3 @@ network:
   convolutions: auto
 self_play:
   shared: false   # a network for each kind of agent
-algo:
-  learning_rate: {start: 1.0e-3, end: 5.0e-5}

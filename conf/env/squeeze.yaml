@@ -13,9 +13,4 @@ sizes:
   cuda: {agents: 64000, batch_size: 32768}
 network:
   hidden: [32]
-algo:
-  discount: 0
-  rollout: 1
-  reuse: 0.5
-  learning_rate: {start: 5.0e-3, end: 1.0e-5}
 report_seconds: 0.5

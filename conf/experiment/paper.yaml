@@ -27,7 +27,5 @@ network:
 self_play:
   shared: false
 algo:
-  discount: 0.95
-  learning_rate: {start: 1.0e-4, end: 1.0e-4}
   mean_field:
     over: army

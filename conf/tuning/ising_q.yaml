@@ -1,4 +1,12 @@
 # @package algo
+defaults:
+  - general_q
+  - _self_
+
+discount: 0
+rollout: 8
+reuse: 0.1
+learning_rate: {start: 1.0e-2, end: 1.0e-4}
 replay: 64
 temperature:
   start: 1.5

@@ -1,2 +1,7 @@
 # @package algo
+defaults:
+  - general_actor_critic
+  - _self_
+
+learning_rate: {start: 1.0e-4, end: 1.0e-4}
 rollout: 32

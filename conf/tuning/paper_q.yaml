@@ -1,6 +1,10 @@
-# @package _global_
-algo:
-  reuse: 2.0
-  replay: 156  # 80,000 transitions for each army
-  target_rate: 0.005
-  temperature: {start: 1.0, end: 0.01}
+# @package algo
+defaults:
+  - general_q
+  - _self_
+
+learning_rate: {start: 1.0e-4, end: 1.0e-4}
+reuse: 2.0
+replay: 156  # 80,000 transitions for each army
+target_rate: 0.005
+temperature: {start: 1.0, end: 0.01}

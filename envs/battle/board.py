@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mfrl.envs.battle.arrays import Array
-from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE, Rewards, Unit, disc
+from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE, Unit, disc
 
 # What a cell holds, if not an agent's index. Off the map is VOID, which blocks moves but cannot be seen.
 EMPTY, WALL, VOID = -1, -2, -3
@@ -45,6 +45,18 @@ class State(NamedTuple):
             *(torch.zeros(worlds, agents, dtype=dtype, device=device) for dtype in by_agent),
             *(torch.zeros(worlds, dtype=dtype, device=device) for dtype in (torch.int64, torch.bool, torch.int64)),
         )
+
+
+class VisibleState(NamedTuple):
+    """The agents on the map: all of them in the engine, or those that one army can see."""
+
+    cell: Tensor  # int64 (W, N)
+    alive: Tensor  # bool (W, N)
+    group: Tensor  # int64 (N,)
+    health: Tensor  # float32 (W, N), as a share of full health
+    action: Tensor  # int64 (W, N), the last one
+    minimaps: Tensor  # float32 (W, G, 169)
+    full_views: Tensor | None  # (W, N, 13, 13, C), with the minimap and extra features, if they were asked for
 
 
 class Board:
@@ -94,32 +106,17 @@ class Board:
         row = cell // self.width
         return cell - row * self.width - VIEW_RADIUS, row - VIEW_RADIUS
 
+    def occupants(self, cell: Tensor, present: Tensor) -> Tensor:
+        """int32 (W, cells): what each cell holds. The absent go to the padding's corner, which nobody reads."""
+        agent = torch.arange(cell.shape[1], dtype=torch.int32, device=cell.device).expand_as(cell)
+        return self.terrain.repeat(len(cell), 1).scatter_(1, cell * present, agent)
+
     def block(self, x: Array, y: Array) -> Array:
         """The minimap's block at each position."""
         return y // self.block_size * VIEW_SIDE + x // self.block_size
 
 
-def reward_table(rewards: Rewards, units: Sequence[Unit]) -> Tensor:
-    """The reward for every event that the kernels can report."""
-    most_attackers = len(disc(max(unit.reach for unit in units), centre=False))
-    table = torch.zeros(WOUND * (most_attackers + 1))
-    for event in range(len(table)):
-        wounds, died, result = event // WOUND, event % WOUND >= DIED, event % DIED
-        if result:
-            counts = {
-                "step": 1,
-                "attack": result != MOVED,
-                "miss": result == MISSED,
-                "hit": result == HIT,
-                "kill": result == KILLED,
-                "wound": wounds,
-            }
-            terms = rewards.kept_on_death if died else counts
-            table[event] = sum(getattr(rewards, term) * counts[term] for term in terms) + rewards.death * died
-    return table
-
-
-class Tally(NamedTuple):
+class Stencil(NamedTuple):
     """A sum over each agent's surroundings, as data.
 
     What stands at offset k adds `value * weights[k] // 256` to column `columns[viewer's class, k, its kind]`

@@ -1,6 +1,6 @@
 """Pictures of a battle, with no need for a screen."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -101,32 +101,3 @@ class Painter:
             pen.line([(edge, 38), (edge + full, 38)], GROUND, 7)
             if count:
                 pen.line([(edge, 38), (edge + full * count / took_part[self.army == army].sum(), 38)], colour, 7)
-
-
-class Window:
-    """Shows frames on the screen. It opens with the first, and a copy of it starts closed."""
-
-    def __init__(self, title: str) -> None:
-        self.title = title
-        self._screen: Any = None
-
-    def show(self, frame: NDArray) -> None:
-        import pygame
-
-        if self._screen is None:
-            pygame.display.init()
-            pygame.display.set_caption(self.title)
-            self._screen = pygame.display.set_mode(frame.shape[1::-1])
-        pygame.event.pump()
-        pygame.surfarray.blit_array(self._screen, frame.swapaxes(0, 1))
-        pygame.display.flip()
-
-    def close(self) -> None:
-        if self._screen is not None:
-            import pygame
-
-            pygame.display.quit()
-            self._screen = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Window, (self.title,)

@@ -1,10 +1,11 @@
 """Many battles at once. Agents keep their slots: red's unit types first, then blue's."""
 
 import secrets
+from collections.abc import Callable
 from functools import reduce
 from itertools import accumulate, pairwise
 from operator import and_
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,39 +15,49 @@ from torch import Tensor
 from mfrl.core.errors import InputError
 from mfrl.core.hashing import hashed
 from mfrl.core.machine import require_memory
+from mfrl.core.parts import register
+from mfrl.core.settings import parse
 from mfrl.envs.battle import starts, turns
 from mfrl.envs.battle.arrays import Array
-from mfrl.envs.battle.board import Board, State, reward_table
+from mfrl.envs.battle.board import Board, State, VisibleState
 from mfrl.envs.battle.drawing import Painter
 from mfrl.envs.battle.numba_kernels import NumbaKernels
+from mfrl.envs.battle.observer import BattleObserver
+from mfrl.envs.battle.remote import RemoteBattle
+from mfrl.envs.battle.rewards import REWARDS, Step
 from mfrl.envs.battle.scenario import ARMIES, Scenario
-from mfrl.envs.battle.sensor import BattleSensor, Sight
-from mfrl.envs.battle.settings import BattleSettings, Senses
+from mfrl.envs.battle.scenarios import BATTLE, BATTLEFIELD, COMBINED_ARMS
+from mfrl.envs.battle.settings import BattleSettings, PolicyNeeds
 from mfrl.envs.battle.tensor_kernels import TensorKernels
 from mfrl.envs.battle.views import Views
-from mfrl.envs.worlds import Neighbourhood, Outcome, Worlds
+from mfrl.envs.observers import Neighbourhood
+from mfrl.envs.worlds import Description, Metrics, Outcome, Worlds
 
-WINNING_LEAD = 5
+MOST_AGENTS_REPORTED = 1000  # a larger battle is reported on its scenario's usual map
 
 
+@register("battle")
 class Battle(Worlds):
-    team_names = ARMIES
-    rivals = True
+    """A subclass with another `scenario` is a new environment."""
 
-    def __init__(
-        self, scenario: Scenario, settings: BattleSettings, worlds: int, device: torch.device, seed: int | None
-    ) -> None:
-        self.scenario, self.settings, self.device = scenario, settings, device
-        size = scenario.map_size if settings.map_size is None else settings.map_size
-        if size < scenario.smallest_map:
-            raise InputError(f"map_size={size}: {scenario.name} needs {scenario.smallest_map} or more")
+    Settings = BattleSettings
+    settings: BattleSettings
+    scenario: Scenario = BATTLE
+    family, opposed, bots = "battle", True, ("random", "hold", "rush")
+    team_names, tuning = ARMIES, "battle"
+
+    def __init__(self, settings: BattleSettings, worlds: int, device: torch.device, seed: int | None) -> None:
+        super().__init__(settings, worlds, device, seed)
+        self.scenario = scenario = settings.scenario or self.scenario
+        size = settings.size(scenario)
         on_tensors = device.type != "cpu" or settings.kernels == "tensor"
         _require_memory(size, settings.team_sizes, worlds, on_tensors, device)
 
         blocked = starts.blocked_cells(scenario, size)
         self.board = board = Board(scenario.units, blocked, device)
         self.kernels = TensorKernels(board) if on_tensors else NumbaKernels(board)
-        self.rewards = reward_table(settings.reward_terms(scenario), scenario.units).to(device)
+        self.reward = REWARDS[settings.rewards].of(scenario, settings.reward_changes)
+        self.reward_table, self._by_table = self.reward.table(scenario).to(device), self.reward.is_table
 
         standard = starts.standard_start(scenario, blocked, settings.team_sizes)
         self.group_sizes = [len(cells) for cells in standard]
@@ -65,7 +76,7 @@ class Battle(Worlds):
         self.arrays = self.kernels.arrays
         native = self.arrays.native
         self.native: Any = State(*map(native, self.state))  # the same memory, as the kernels take it
-        self._group, self._rewards = native(self.group), native(self.rewards)
+        self._group, self._rewards = native(self.group), native(self.reward_table)
         self._start_cell, self._start_alive = native(board.cell(*positions.unbind(-1))), native(present)
         self._full_health, self._stay = native(board.full_health[self.group]), native(board.stay[self.group])
         # A game ends when one of these has nobody left.
@@ -87,16 +98,24 @@ class Battle(Worlds):
             keys = np.maximum((seed % turns.MODULUS + np.arange(worlds)) % turns.MODULUS, 1)
         self.state.key.copy_(torch.from_numpy(keys))
 
-    def play(self, actions: Tensor) -> Outcome:
+    def play(self, actions: Tensor, order: Tensor | None = None) -> Outcome:
         self.arrays.copy_below(self.native.action, actions, self.board.actions)  # the dead's may be anything
-        return Outcome(*map(self.arrays.tensor, self.advance()))
+        return Outcome(*map(self.arrays.tensor, self.advance(order)))
 
-    def advance(self) -> tuple[Array, Array]:
+    def advance(self, order: Tensor | None = None) -> tuple[Array, Array]:
         """Play the actions that stand in the state. Returns an `Outcome`'s fields as native arrays."""
-        state = self.native
+        state, tensor = self.native, self.arrays.tensor
         state.acted[:] = state.alive
         self.arrays.clear(state.acted, state.finished)
-        return self.kernels.run(self._end_step, self.kernels.clash(state, self._group, self._turns()))
+        before = None if self._by_table else (self.state.cell.clone(), self.state.health.clone())
+        turn = self._turns()
+        event = self.kernels.clash(state, self._group, turn)
+        reward, terminated = self.kernels.run(self._end_step, event)
+        if before:
+            order = tensor(turn) if order is None else order
+            step = Step(self.board, self.group, *before, self.state, tensor(event), order, tensor(reward))
+            state.reward[:] = reward = self.arrays.native(self.reward.checked_pay(step))
+        return reward, terminated
 
     def _turns(self) -> Array:
         if self.settings.rules == "fair":
@@ -148,55 +167,93 @@ class Battle(Worlds):
     def minimaps(self) -> Tensor:
         return self.arrays.tensor(self.kernels.run(self.views.minimaps))
 
-    def sensor(self, neighbourhood: Neighbourhood | None, senses: Senses | None = None) -> BattleSensor:
-        senses = senses or self.settings.senses(self.scenario)
-        return BattleSensor(self.board, self.kernels, senses, neighbourhood, self._look)
-
-    def _look(self) -> Sight:
-        def full_views() -> Tensor:
-            return self.arrays.tensor(self.views.everyone(minimap=True, extra=True))
-
+    def visible_state(self, full_views: bool) -> VisibleState:
         state = self.state
         health = state.health / self.board.full_health[self.group]
-        return Sight(state.cell, state.alive, self.group, health, state.action, self.minimaps(), full_views)
+        views = self.arrays.tensor(self.views.everyone(minimap=True, extra=True)) if full_views else None
+        return VisibleState(state.cell, state.alive, self.group, health, state.action, self.minimaps(), views)
+
+    def observer(
+        self, neighbourhood: Neighbourhood | None = None, trained_in: Description | None = None
+    ) -> BattleObserver:
+        needs = parse(PolicyNeeds, trained_in or self.describe())
+        if needs.units != list(self.scenario.units):
+            raise InputError(f"a policy trained on env={needs.scenario} cannot play {self.scenario.name}")
+        return BattleObserver(self.board, self.kernels, needs.observation, neighbourhood)
+
+    def describe(self) -> dict[str, Any]:
+        scenario, observation = self.scenario, self.settings.observation_config(self.scenario)
+        return PolicyNeeds(scenario=scenario.name, units=list(scenario.units), observation=observation).model_dump()
+
+    @classmethod
+    def view_options(cls, trained_in: Description) -> dict[str, bool]:
+        return {"minimap_mode": True, "extra_features": parse(PolicyNeeds, trained_in).observation.view == "magent2"}
+
+    @classmethod
+    def remote(cls, trained_in: Description, neighbourhood: Neighbourhood | None, **given: Any) -> RemoteBattle:
+        needs = parse(PolicyNeeds, trained_in)
+        return RemoteBattle(needs.units, needs.observation, neighbourhood, given["map_size"])
 
     def survivors(self) -> Tensor:
-        """int64 (W, 2): red's and blue's."""
         return torch.stack([self.alive[:, slots].sum(1) for slots in self.army_slots], 1)
 
-    def figures(self) -> dict[str, tuple[Tensor, Tensor | int]]:
-        acted = self.state.acted
-        games = (self.finished & acted.any(1)).sum()
-        return {"play/kills_per_game": ((acted & ~self.alive).count_nonzero(), games)}
+    def metrics(self) -> Metrics:
+        state = self.state
+        ended = self.finished & state.acted.any(1)
+        return {"play/kills_per_game": ((state.fielded & ~self.alive & ended[:, None]).count_nonzero(), ended.sum())}
 
     def picture(self) -> Image:
         return Painter(self).frame()
+
+    def painter(self, names: tuple[str, str], pixels: int) -> Callable[[], Image]:
+        return Painter(self, names, pixels).frame
+
+    def report_options(self, max_cycles: int) -> dict[str, Any]:
+        standard = {"max_cycles": max_cycles, "rewards": "scenario", "reward_changes": None, "jitter": 0, "scatter": 0}
+        large = len(self.group) > MOST_AGENTS_REPORTED or self.board.size > 4 * self.scenario.map_size
+        return standard | ({"map_size": None, "team_sizes": None} if large else {})
+
+    @classmethod
+    def config(cls) -> dict[str, Any]:
+        return {"defaults": ["battle", "_self_"], "map_size": None, "rewards": "scenario"}
+
+    @classmethod
+    def miniature(cls, settings: BattleSettings, device: torch.device) -> tuple[Self, int]:
+        scenario = settings.scenario or cls.scenario
+        size, small = settings.size(scenario), {"jitter": 0, "scatter": 0}
+        if size <= 4 * scenario.map_size:
+            return super().miniature(settings.model_copy(update=small), device)
+        _require_memory(size, settings.team_sizes, 1, False, torch.device("cpu"))
+        agents = sum(
+            map(len, starts.standard_start(scenario, starts.blocked_cells(scenario, size), settings.team_sizes))
+        )
+        return cls(settings.model_copy(update=small | {"map_size": None, "team_sizes": None}), 1, device, 0), agents
 
     def state_dict(self) -> dict[str, Tensor]:
         return self.state._asdict()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Battle, (self.scenario, self.settings, len(self.finished), self.device, 0), self.state_dict()
+        return type(self), (self.settings, len(self.finished), self.device, 0), self.state_dict()
 
     def __setstate__(self, saved: dict[str, Tensor]) -> None:
         for name, tensor in self.state_dict().items():
             tensor.copy_(saved[name])
 
 
-def winner(survivors: Tensor) -> Tensor:
-    """1, 0 or -1 for the first column of `survivors` (..., 2). A win takes a clear lead, or a wipe-out."""
-    own, other = survivors.unbind(-1)
-    return (own - other).sign() * (((own - other).abs() >= WINNING_LEAD) | (own.minimum(other) == 0))
+@register("battlefield")
+class Battlefield(Battle):
+    scenario = BATTLEFIELD
 
 
-def expected_agents(size: int, team_sizes: tuple[int, int] | None) -> int:
-    return sum(team_sizes) if team_sizes else int(0.08 * size * size)
+@register("combined_arms")
+class CombinedArms(Battle):
+    scenario = COMBINED_ARMS
 
 
 def _require_memory(
     size: int, team_sizes: tuple[int, int] | None, worlds: int, on_tensors: bool, device: torch.device
 ) -> None:
-    agents = expected_agents(size, team_sizes)
+    agents = sum(team_sizes) if team_sizes else int(0.08 * size * size)
     per_world = 300 * agents + 12 * size * size if on_tensors else 100 * agents
     purpose = f"{worlds:,} worlds of map {size:,}, with about {agents:,} agents each"
     require_memory(12 * size * size + worlds * per_world, device, purpose)

@@ -32,7 +32,7 @@ from mfrl.envs.battle.board import (
     WOUND,
     Board,
     State,
-    Tally,
+    Stencil,
 )  # fmt: skip
 from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE
 
@@ -97,9 +97,11 @@ class NumbaKernels:
             )
         return self._canvases[channels, stride]
 
-    def tally(self, tally: Tally, cell: Tensor, alive: Tensor, viewer: Tensor, kind: Tensor, value: Tensor) -> Tensor:
-        arrays = (cell, alive, viewer, kind, value, tally.offsets, tally.columns, tally.weights)
-        return torch.from_numpy(_tally(self.grid, tally.width, *(array.numpy() for array in arrays)))
+    def sum_around(
+        self, stencil: Stencil, cell: Tensor, alive: Tensor, viewer: Tensor, kind: Tensor, value: Tensor
+    ) -> Tensor:
+        arrays = (cell, alive, viewer, kind, value, stencil.offsets, stencil.columns, stencil.weights)
+        return torch.from_numpy(_sum_around(self.grid, stencil.width, *(array.numpy() for array in arrays)))
 
 
 @leaf
@@ -253,7 +255,7 @@ def _views(
 
 
 @kernel
-def _tally(
+def _sum_around(
     grid: NDArray, width: int, cell: NDArray, alive: NDArray, viewer: NDArray, kind: NDArray, value: NDArray,
     offsets: NDArray, columns: NDArray, weights: NDArray,
 ) -> NDArray:  # fmt: skip

@@ -1,20 +1,20 @@
 """One world of the engine as a PettingZoo environment, with MAgent2's arguments, names and spaces."""
 
-import traceback
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete
 from numpy.typing import NDArray
 
+from mfrl.core.errors import InputError
 from mfrl.core.settings import parse
 from mfrl.envs.battle.engine import Battle
-from mfrl.envs.battle.scenario import ARMIES, VIEW_SIDE, Scenario
-from mfrl.envs.battle.settings import BattleSettings
+from mfrl.envs.battle.scenario import ARMIES, VIEW_SIDE, Rewards, Scenario
+from mfrl.envs.battle.settings import BattleSettings, ObservationConfig
 from mfrl.envs.battle.views import channel_count
 from mfrl.envs.pettingzoo.view import WorldView, check_actions, check_seed, constructors_of
 
@@ -27,9 +27,12 @@ MAGENT2_REWARDS = {
 }
 
 
-def _inside_black_death() -> bool:
-    """SuperSuit's wrapper overlooks the end of a game, and learns of it only from one more step, an empty one."""
-    return any(frame.f_globals.get("__name__", "").endswith(".black_death") for frame, _ in traceback.walk_stack(None))
+class Snapshot(NamedTuple):
+    """The living, by name."""
+
+    positions: dict[str, tuple[int, int]]  # x and y
+    health: dict[str, float]
+    mean_actions: dict[str, NDArray]  # by group, such as red: the share that took each action in the last step
 
 
 class BattleEnv(WorldView):
@@ -53,10 +56,12 @@ class BattleEnv(WorldView):
         options.update(
             map_size=map_size, max_cycles=max_cycles, minimap_mode=minimap_mode, extra_features=extra_features
         )
-        settings = parse(BattleSettings, options)
+        for key in options.keys() & ObservationConfig.model_fields.keys():
+            raise InputError(f"{key} has no effect here: it sets what mfrl's learners see, and a policy keeps its own")
+        settings = parse(BattleSettings, options | {"scenario": scenario})
         if seed is None and settings.rules == "magent2":
             seed = 0
-        self.battle = battle = Battle(scenario, settings, 1, torch.device("cpu"), check_seed(seed))
+        self.battle = battle = Battle(settings, 1, torch.device("cpu"), check_seed(seed))
         self.map_size, self.max_cycles = battle.board.size, settings.max_cycles
         self.minimap_mode, self.extra_features = settings.minimap_mode, settings.extra_features
 
@@ -64,8 +69,8 @@ class BattleEnv(WorldView):
         self.action_spaces: dict[str, Discrete] = {}
         self.observation_spaces: dict[str, Box] = {}
         self._channels = []  # by agent
-        groups = [(army, unit) for army in ARMIES for unit in scenario.units]
-        for (army, unit), count in zip(groups, battle.group_sizes, strict=True):
+        self._groups = [(army, unit) for army in ARMIES for unit in scenario.units]
+        for (army, unit), count in zip(self._groups, battle.group_sizes, strict=True):
             names = [f"{army}{unit.name}_{index}" for index in range(count)]
             channels = channel_count(battle.board, self.minimap_mode, self.extra_features, len(unit.actions))
             self.possible_agents += names
@@ -79,15 +84,16 @@ class BattleEnv(WorldView):
         self.agents = self.possible_agents[:]
         self._slots = np.arange(len(self.agents))  # of `agents`, in the engine
         self._action_counts = battle.action_counts.numpy()
-        self._started = False
+        self._started = self._stepped_past_end = False
 
     def _space(self, shape: tuple[int, ...], reward_channel: int) -> Box:
         low, high = np.zeros(shape, np.float32), np.full(shape, 2, np.float32)
         if self.extra_features:
-            terms = self.battle.settings.reward_terms(self.battle.scenario).model_dump(exclude={"kept_on_death"})
-            values = np.array(list(terms.values()))
-            low[..., reward_channel] = min(values.clip(max=0).sum(), float(self.battle.rewards.min()))
-            high[..., reward_channel] = max(values.clip(min=0).sum(), float(self.battle.rewards.max()))
+            reward, table = self.battle.reward, self.battle.reward_table
+            terms = reward.settings.model_dump(include=Rewards.model_fields.keys() - {"kept_on_death"})
+            values = np.array(list(terms.values()) if reward.is_table else [-np.inf, np.inf])
+            low[..., reward_channel] = min(values.clip(max=0).sum(), float(table.min()))
+            high[..., reward_channel] = max(values.clip(min=0).sum(), float(table.max()))
         return Box(low, high)
 
     @cached_property
@@ -113,12 +119,14 @@ class BattleEnv(WorldView):
         if seed is not None:
             self.seed(seed)
         self.battle.reset()
-        self._started = True
+        self._started, self._stepped_past_end = True, False
         self._keep(self.possible_agents, np.arange(len(self.possible_agents)), self.battle.native.alive[0])
         return self._observations(), {agent: {} for agent in self.agents}
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
-        if not self.agents and not actions and _inside_black_death():
+        if not (self.agents or actions or self._stepped_past_end):
+            # SuperSuit's black_death overlooks the end of a game, and learns of it from one more step, an empty one.
+            self._stepped_past_end = True
             return {}, {}, {}, {}, {}
         agents, slots, battle = self.agents, self._slots, self.battle
         battle.native.action.put(slots, check_actions(self, actions, self._action_counts.take(slots), self._started))
@@ -148,6 +156,26 @@ class BattleEnv(WorldView):
         observations = self._no.copy()
         observations.update(zip(self.agents, views, strict=True))
         return observations
+
+    def snapshot(self) -> Snapshot:
+        """Where everyone stands, their health, and each group's mean action."""
+        battle, state = self.battle, self.battle.native
+        alive, names = state.alive[0], list(compress(self.possible_agents, state.alive[0].tolist()))
+        x, y = battle.board.position(state.cell[0, alive])
+        mean_actions = {}
+        for (army, unit), slots in zip(self._groups, battle.group_slots, strict=True):
+            taken = state.action[0, slots][state.acted[0, slots] & (self.frames > 0)]
+            mean_actions[army + unit.name] = np.bincount(taken, minlength=len(unit.actions)) / max(len(taken), 1)
+        positions = dict(zip(names, zip(x.tolist(), y.tolist(), strict=True), strict=True))
+        return Snapshot(positions, dict(zip(names, state.health[0, alive].tolist(), strict=True)), mean_actions)
+
+    @property
+    def env(self) -> Any:
+        raise AttributeError(
+            "MAgent2's C++ engine is not here. For positions, health and mean actions, call env.unwrapped.snapshot()"
+        )
+
+    handles = env
 
     def state(self) -> NDArray:
         return self.battle.views.whole_map(self.extra_features)

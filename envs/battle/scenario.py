@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Literal
 
 from numpy.typing import ArrayLike
 from pydantic import Field
 
+from mfrl.core.errors import InputError
 from mfrl.core.settings import Settings
 
 ARMIES = ("red", "blue")
@@ -24,9 +26,7 @@ def disc(radius: float, centre: bool = True) -> list[tuple[int, int]]:
 class Unit(Settings):
     name: str = Field(default="", pattern=r"^[A-Za-z]*$")  # agents are called red{name}_0, red{name}_1, ...
     health: float = Field(default=10, gt=0, le=8000)
-    damage: float = Field(
-        default=2, ge=0.001, le=8000
-    )  # kept to the nearest 1/1024, so that sums are exact in any order
+    damage: float = Field(default=2, ge=0.001, le=8000)  # to the nearest 1/1024, so that sums are exact in any order
     recovery: float = Field(default=0.1, ge=0)
     speed: float = Field(default=2, ge=0, le=VIEW_RADIUS)
     reach: float = Field(default=1.5, ge=1, le=VIEW_RADIUS)
@@ -71,3 +71,20 @@ class Scenario:
     walls: Callable[[int], ArrayLike] | None = None  # map size -> cells
     # map size -> the cells of each unit type, red's then blue's. By default, mirrored squares on 8% of the map.
     deploy: Callable[[int], Sequence[ArrayLike]] | None = None
+
+    def __post_init__(self) -> None:
+        units = self.units if isinstance(self.units, Sequence) else ()
+        faults = {
+            "name should be text": not isinstance(self.name, str),
+            "units should be a list of Unit": not units or not all(isinstance(unit, Unit) for unit in units),
+            "rewards should be Rewards(...), which are numbers. For a function, register a Reward and name it in "
+            "env.rewards": not isinstance(self.rewards, Rewards),
+            "map_size should be a whole number": not isinstance(self.map_size, Integral),
+            "smallest_map should be a whole number": not isinstance(self.smallest_map, Integral),
+            "walls should be a function of the map's size": not (self.walls is None or callable(self.walls)),
+            "deploy should be a function of the map's size": not (self.deploy is None or callable(self.deploy)),
+        }
+        for fault in filter(faults.get, faults):
+            raise InputError(f"a Scenario's {fault}")
+        if len({unit.name for unit in units}) < len(units):
+            raise InputError("a Scenario's units should each have a name of their own")

@@ -58,4 +58,3 @@ COMBINED_ARMS = Scenario(
     smallest_map=16,
     deploy=_deploy_combined_arms,
 )
-SCENARIOS = {scenario.name: scenario for scenario in (BATTLE, BATTLEFIELD, COMBINED_ARMS)}

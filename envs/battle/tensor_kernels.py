@@ -25,7 +25,7 @@ from mfrl.envs.battle.board import (
     WOUND,
     Board,
     State,
-    Tally,
+    Stencil,
 )  # fmt: skip
 
 NEVER = 2**30  # later than any turn
@@ -68,11 +68,6 @@ class TensorKernels:
             death, settled = self.run(deaths, blows, death)
         return self.run(self.finish, state, group, turn, target, occupant, death)
 
-    def grid(self, cell: Tensor, present: Tensor) -> Tensor:
-        """int32 (W, cells): what each cell holds. The absent go to the padding's corner, which nobody reads."""
-        agent = torch.arange(cell.shape[1], dtype=torch.int32, device=cell.device).expand_as(cell)
-        return self.board.terrain.repeat(len(cell), 1).scatter_(1, cell * present, agent)
-
     def _victims(self, state: State, group: Tensor, occupant: Tensor) -> tuple[Tensor, Tensor]:
         """Whom each agent aims at (itself, if nobody), and the harm that it would do."""
         victim = torch.where(occupant >= 0, occupant, torch.arange(len(group), device=group.device))
@@ -81,7 +76,7 @@ class TensorKernels:
 
     def aim(self, state: State, group: Tensor, turn: Tensor) -> tuple[Tensor, Tensor, Blows, Tensor]:
         target = state.cell + self.board.reach[group, state.action]
-        occupant = self.grid(state.cell, state.acted).gather(1, target).long()
+        occupant = self.board.occupants(state.cell, state.acted).gather(1, target).long()
         victim, harm = self._victims(state, group, occupant)
         attacker = ((victim << turns.turn_bits(len(group))) + turn).argsort(1)
         victim = victim.gather(1, attacker)
@@ -141,7 +136,9 @@ class TensorKernels:
         """
         board, shown, viewers = self.board, viewers >= 0, viewers.clamp(min=0)
         world, own = (viewers // len(group))[:, None], group[viewers % len(group)]
-        other = self.grid(state.cell, state.alive)[world, state.cell.view(-1)[viewers, None] + board.view_offsets]
+        other = self.board.occupants(state.cell, state.alive)[
+            world, state.cell.view(-1)[viewers, None] + board.view_offsets
+        ]
         agent = other.clamp(min=0).long()
         out = out.flatten(1, 2)
         if len(backdrop):
@@ -157,21 +154,25 @@ class TensorKernels:
         rows.scatter_(1, channel + 1, (state.health / board.full_health[group])[world, agent] * (other >= 0))
         rows *= shown[:, None]
 
-    def tally(self, tally: Tally, cell: Tensor, alive: Tensor, viewer: Tensor, kind: Tensor, value: Tensor) -> Tensor:
-        """int8 (W, N, width), zero for the dead. `viewer`, `kind` and `value` are int64 (W, N): see `Tally`."""
-        grid = self.grid(cell, alive)
+    def sum_around(
+        self, stencil: Stencil, cell: Tensor, alive: Tensor, viewer: Tensor, kind: Tensor, value: Tensor
+    ) -> Tensor:
+        """int8 (W, N, width), zero for the dead. `viewer`, `kind` and `value` are int64 (W, N): see `Stencil`."""
+        grid = self.board.occupants(cell, alive)
         if self.use_triton:
-            from mfrl.envs.battle.triton_kernels import tally_on_grid
+            from mfrl.envs.battle.triton_kernels import sum_on_grid
 
-            return tally_on_grid(tally, grid, cell, alive, viewer, kind, value)
+            return sum_on_grid(stencil, grid, cell, alive, viewer, kind, value)
         world = torch.arange(len(cell), device=cell.device)[:, None, None]
-        other = grid[world, cell[..., None] + tally.offsets]  # (W, N, K)
+        other = grid[world, cell[..., None] + stencil.offsets]  # (W, N, K)
         agent = other.clamp(min=0)
-        kinds = torch.where(other >= 0, kind[world, agent], tally.columns.shape[2] - 1)
+        kinds = torch.where(other >= 0, kind[world, agent], stencil.columns.shape[2] - 1)
         values = torch.where(other >= 0, value[world, agent], WALL_VALUE * (other == WALL))
-        column = tally.columns[viewer[..., None], torch.arange(len(tally.offsets), device=cell.device), kinds].long()
-        amounts = (values * tally.weights >> 8) * ((column >= 0) & alive[..., None])
-        return amounts.new_zeros(*cell.shape, tally.width).scatter_add(2, column.clamp(min=0), amounts).to(torch.int8)
+        column = stencil.columns[
+            viewer[..., None], torch.arange(len(stencil.offsets), device=cell.device), kinds
+        ].long()
+        amounts = (values * stencil.weights >> 8) * ((column >= 0) & alive[..., None])
+        return amounts.new_zeros(*cell.shape, stencil.width).scatter_add(2, column.clamp(min=0), amounts).to(torch.int8)
 
 
 def _fair_turns(key: Tensor, agents: int) -> Tensor:

@@ -1,30 +1,30 @@
-"""`tally` in Triton. As tensor operations it writes several numbers for each cell in each view, mostly empty ones."""
+"""`sum_around` in Triton. As tensor operations it writes several numbers for each cell in each view, mostly empty."""
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from mfrl.envs.battle.board import WALL, WALL_VALUE, Tally
+from mfrl.envs.battle.board import WALL, WALL_VALUE, Stencil
 
 WARPS = 4
 LANES = 32 * WARPS  # one thread per agent, so that no two write to one row
 
 
-def tally_on_grid(
-    tally: Tally, grid: Tensor, cell: Tensor, alive: Tensor, viewer: Tensor, kind: Tensor, value: Tensor
+def sum_on_grid(
+    stencil: Stencil, grid: Tensor, cell: Tensor, alive: Tensor, viewer: Tensor, kind: Tensor, value: Tensor
 ) -> Tensor:
-    out = torch.zeros(*cell.shape, tally.width, dtype=torch.int8, device=cell.device)
-    _tally[(triton.cdiv(cell.numel(), LANES),)](
+    out = torch.zeros(*cell.shape, stencil.width, dtype=torch.int8, device=cell.device)
+    _sum_around[(triton.cdiv(cell.numel(), LANES),)](
         out, grid, cell, alive, viewer.contiguous(), kind.contiguous(), value.contiguous(),
-        tally.offsets, tally.columns, tally.weights, cell.numel(), cell.shape[1], grid.shape[1],
-        tally.width, len(tally.offsets), tally.columns.shape[2], WALL, WALL_VALUE, LANES, num_warps=WARPS,
+        stencil.offsets, stencil.columns, stencil.weights, cell.numel(), cell.shape[1], grid.shape[1],
+        stencil.width, len(stencil.offsets), stencil.columns.shape[2], WALL, WALL_VALUE, LANES, num_warps=WARPS,
     )  # fmt: skip
     return out
 
 
 @triton.jit
-def _tally(  # type: ignore[no-untyped-def]  # Triton reads annotations as its own types
+def _sum_around(  # type: ignore[no-untyped-def]  # Triton reads annotations as its own types
     out, grid, cell, alive, viewer, kind, value, offsets, columns, weights, slots, agents, cells,
     width, reach: tl.constexpr, kinds, wall: tl.constexpr, wall_value: tl.constexpr, lanes: tl.constexpr,
 ):  # fmt: skip

@@ -1,10 +1,7 @@
 """A user's PettingZoo parallel environment as batched worlds."""
 
 import secrets
-import sys
 from collections.abc import Callable, Mapping
-from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +10,13 @@ from pettingzoo import AECEnv, ParallelEnv
 from PIL import Image
 from torch import Tensor
 
-from mfrl.core.errors import InputError
+from mfrl.core.errors import InputError, one_line
+from mfrl.core.parts import import_users_module, register
 from mfrl.core.settings import Settings
-from mfrl.envs.pettingzoo.observations import Neighbours, Sightings, SightingsSensor
-from mfrl.envs.worlds import Neighbourhood, Outcome, Sensor, Worlds
+from mfrl.envs.observers import Neighbourhood, Observer
+from mfrl.envs.pettingzoo.observations import Neighbours, ObservationBuffer, RemoteEnv
+from mfrl.envs.scenes import Scene
+from mfrl.envs.worlds import Description, Metrics, Outcome, Worlds
 
 
 class AdapterSettings(Settings):
@@ -29,31 +29,28 @@ class AdapterSettings(Settings):
     def functions(self) -> tuple[Callable[..., Any], Neighbours | None]:
         if self.parallel_env:
             return self.parallel_env, self.neighbours
-        if not self.id or not all(part.isidentifier() for part in self.id.split(".")):
-            raise InputError(f"env.id={self.id or 'null'}: it should name a module, as in env.id=package.module")
-        if str(Path.cwd()) not in sys.path:  # an installed command does not look there, but `python -m` does
-            sys.path.append(str(Path.cwd()))
-        try:
-            module = import_module(self.id)
-        except Exception as error:
-            raise InputError(f"env.id={self.id}: importing it failed with {_one_line(error)}") from error
+        if not self.id:
+            raise InputError("env.id=null: it should name a module, as in env.id=package.module")
+        module = import_users_module(self.id, "env.id")
         if not callable(getattr(module, "parallel_env", None)):
             raise InputError(f"env.id={self.id}: the module has no function parallel_env")
         return module.parallel_env, self.neighbours or getattr(module, "neighbours", None)
 
 
+@register("pettingzoo")
 class Adapter(Worlds):
     """Each world is one copy of the environment, and each kind of agent is a team."""
 
-    restorable = False
+    Settings = AdapterSettings
+    family, restorable = "pettingzoo", False
 
     def __init__(self, settings: AdapterSettings, worlds: int, device: torch.device, seed: int | None) -> None:
+        super().__init__(settings, worlds, device, seed)
         parallel_env, self.own_neighbours = settings.functions()
-        self.device = device
         self.envs = [_build(parallel_env, settings.options or {}) for _ in range(worlds)]
         if len(set(map(id, self.envs))) < worlds:
             raise InputError("parallel_env() should make a new environment each time, but it returned the same one")
-        self.sightings = seen = Sightings(self.envs[0], worlds, self.own_neighbours)
+        self.buffer = seen = ObservationBuffer(self.envs[0], worlds, self.own_neighbours)
         self.team_names = [kind.name for kind in seen.kinds]
         self.team, self.action_counts = (torch.from_numpy(part).to(device) for part in (seen.kind, seen.action_counts))
 
@@ -66,15 +63,15 @@ class Adapter(Worlds):
         self.finished = torch.zeros(worlds, dtype=torch.bool, device=device)
         # One step on trial, so that an environment that breaks the API is refused before a run starts.
         self._begin(0)
-        self.play(torch.from_numpy(seen.allowed.argmax(2)))
+        self.play(torch.from_numpy(seen.action_mask.argmax(2)))
         self.reset()
 
     @property
     def acting(self) -> Tensor:
-        return torch.from_numpy(self.sightings.present).to(self.device, copy=True)
+        return torch.from_numpy(self.buffer.present).to(self.device, copy=True)
 
-    def play(self, actions: Tensor) -> Outcome:
-        choices, present = actions.cpu().numpy(), self.sightings.present
+    def play(self, actions: Tensor, order: Tensor | None = None) -> Outcome:
+        choices, present = actions.cpu().numpy(), self.buffer.present
         self._acted, self._reward = present.copy(), np.zeros_like(self._reward)
         self._out_of_time[present.any(1)] = False
         for world in np.flatnonzero(present.any(1)).tolist():
@@ -86,7 +83,7 @@ class Adapter(Worlds):
         return Outcome(torch.from_numpy(self._reward).to(self.device), torch.from_numpy(terminated).to(self.device))
 
     def _step(self, world: int, choices: np.ndarray) -> None:
-        env, seen = self.envs[world], self.sightings
+        env, seen = self.envs[world], self.buffer
         slots = np.flatnonzero(seen.present[world])
         actions = seen.remember(world, slots, choices)
         agents = list(actions)
@@ -111,7 +108,7 @@ class Adapter(Worlds):
         self._publish()
 
     def _begin(self, world: int) -> None:
-        env, seen = self.envs[world], self.sightings
+        env, seen = self.envs[world], self.buffer
         self._games[world] += 1
         seed = int(np.random.default_rng([self._seed, world, int(self._games[world])]).integers(1, 2**31 - 1))
         observations, infos = _dicts(env.reset(seed=seed), "reset", ("observations", "infos"))
@@ -123,20 +120,34 @@ class Adapter(Worlds):
         self._out_of_time[world] = self._took_part[world] = self._return[world] = 0
 
     def _publish(self) -> None:
-        self.alive.copy_(torch.from_numpy(self.sightings.present | self._out_of_time))
-        self.finished.copy_(torch.from_numpy(~self.sightings.present.any(1)))
+        self.alive.copy_(torch.from_numpy(self.buffer.present | self._out_of_time))
+        self.finished.copy_(torch.from_numpy(~self.buffer.present.any(1)))
 
-    def sensor(self, neighbourhood: Neighbourhood | None) -> Sensor:
-        return SightingsSensor(self.sightings, neighbourhood, self.device)
+    def scene(self) -> Scene:
+        return self.buffer.scene(self.device)
+
+    def observer(self, neighbourhood: Neighbourhood | None = None, trained_in: Description | None = None) -> Observer:
+        return self.buffer.observer(neighbourhood, self.device)
+
+    def describe(self) -> dict[str, Any]:
+        return {"own_neighbours": self.own_neighbours is not None}
+
+    @classmethod
+    def remote(cls, trained_in: Description, neighbourhood: Neighbourhood | None, **given: Any) -> RemoteEnv:
+        if given["env"] is None:
+            raise InputError("this policy needs the environment that it plays: call policy.reset(env=env)")
+        if neighbourhood and trained_in.get("own_neighbours") and not given["neighbours"]:
+            raise InputError("this policy was trained with a neighbour function: set policy.neighbours to it")
+        return RemoteEnv(given["env"], given["neighbours"], neighbourhood)
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"games": self._games}
 
-    def figures(self) -> dict[str, tuple[Tensor, Tensor | int]]:
-        just_ended = self._acted.any(1, keepdims=True) & ~self.sightings.present.any(1, keepdims=True)
-        figures: dict[str, tuple[Tensor, Tensor | int]] = {}
+    def metrics(self) -> Metrics:
+        just_ended = self._acted.any(1, keepdims=True) & ~self.buffer.present.any(1, keepdims=True)
+        figures: Metrics = {}
         for index, name in enumerate(self.team_names):
-            own = self.sightings.kind == index
+            own = self.buffer.kind == index
             for figure, values, counted in (
                 ("reward", self._reward, self._acted & own),
                 ("return", self._return, self._took_part & own & just_ended),
@@ -154,7 +165,7 @@ def _build(parallel_env: Callable[..., Any], options: Mapping[str, Any]) -> Para
     try:
         env = parallel_env(**options)
     except Exception as error:
-        raise InputError(f"parallel_env() failed with {_one_line(error)}") from error
+        raise InputError(f"parallel_env() failed with {one_line(error)}") from error
     if isinstance(env, AECEnv):
         raise InputError("parallel_env() made a turn-based (AEC) environment, but only parallel ones are supported")
     if not all(hasattr(env, name) for name in ("reset", "step")) or not callable(getattr(env, "action_space", None)):
@@ -166,7 +177,3 @@ def _dicts(result: Any, method: str, names: tuple[str, ...]) -> tuple[Mapping, .
     if not (isinstance(result, tuple) and len(result) == len(names) and all(isinstance(x, Mapping) for x in result)):
         raise InputError(f"{method}() should return dicts by agent, as from PettingZoo 1.24 on: {', '.join(names)}")
     return result
-
-
-def _one_line(error: Exception) -> str:
-    return " ".join(f"{type(error).__name__}: {error}".split())

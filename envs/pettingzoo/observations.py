@@ -13,13 +13,15 @@ from torch import Tensor
 
 from mfrl.core.errors import InputError
 from mfrl.core.machine import require_memory
+from mfrl.envs.observers import Neighbourhood, Observer, Spec
 from mfrl.envs.pettingzoo.spaces import MASK, Kind, sort_into_kinds
-from mfrl.envs.worlds import Neighbourhood, Sensor, Spec
+from mfrl.envs.scenes import Scene, SceneObserver
+from mfrl.envs.worlds import Chooser
 
 Neighbours = Callable[[Any, Any], Iterable[Hashable]]  # (environment, agent) -> the agent's neighbours
 
 
-class Sightings:
+class ObservationBuffer:
     """A slot for each possible agent of W worlds.
 
     An agent's features are the parts of its observation, then zeros up to the widest kind's, then which kind it is.
@@ -44,7 +46,7 @@ class Sightings:
             self.observation[..., -labels:] = self.unit * np.eye(labels)[self.kind]
 
         self._exists = np.arange(self.action_counts.max()) < self.action_counts[:, None]  # (N, A)
-        self.allowed = np.tile(self._exists, (worlds, 1, 1))
+        self.action_mask = np.tile(self._exists, (worlds, 1, 1))
         self.present = np.zeros(shape, bool)
         self.last_choice = np.full(shape, -1)
         self.links = [np.zeros((2, 0), np.int64)] * worlds  # each world's (agent, neighbour) pairs, as slots
@@ -95,14 +97,14 @@ class Sightings:
         for part in kind.parts:
             self.observation[world, slots, start : start + part.size] = part.rows(seen, scaled=not self._as_bytes)
             start += part.size
-        self.allowed[world, slots] = self._exists[slots[0]]
+        self.action_mask[world, slots] = self._exists[slots[0]]
         if not isinstance(kind.action_space, Discrete):
             return
         # PettingZoo keeps masks in either place. One that allows nothing marks an agent that is done.
         for places in filter(any, (seen if isinstance(seen[0], dict) else (), [infos.get(each) for each in agents])):
             for slot, place in zip(slots.tolist(), places, strict=True):
                 if place and np.any(place.get(MASK, False)):
-                    self.allowed[world, slot, : len(kind.actions)] = place[MASK]
+                    self.action_mask[world, slot, : len(kind.actions)] = place[MASK]
 
     def remember(self, world: int, slots: NDArray, choices: NDArray) -> dict[Any, Any]:
         """Note the `choices` (N,) of `slots`, and return them as the environment's actions."""
@@ -110,60 +112,45 @@ class Sightings:
         pairs = zip(slots.tolist(), chosen.tolist(), strict=True)
         return {self.agents[slot]: self._actions[slot][choice] for slot, choice in pairs}
 
+    def scene(self, device: torch.device) -> Scene:
+        def tensor(array: NDArray) -> Tensor:
+            return torch.from_numpy(array).to(device)
 
-class SightingsSensor(Sensor):
-    """The mean field is over the agent's own kind or, with a neighbour function, over its neighbours of each kind."""
+        links = None
+        if self.neighbours:
+            pairs = np.concatenate([own + world * len(self.agents) for world, own in enumerate(self.links)], 1)
+            links = tensor(pairs.take(pairs[0].argsort(kind="stable"), 1))
+        present = tensor(self.present)
+        seen, mask, last_choice = map(tensor, (self.observation, self.action_mask, self.last_choice))
+        return Scene(seen, mask, last_choice, present, present, links)
 
-    def __init__(self, sightings: Sightings, neighbourhood: Neighbourhood | None, device: torch.device) -> None:
-        self.sightings, self.device = sightings, device
-        self._linked = bool(sightings.neighbours and neighbourhood and neighbourhood.over == "neighbours")
-        actions = sightings.allowed.shape[2]
-        widths = [len(kind.actions) for kind in sightings.kinds] if self._linked else [actions] * bool(neighbourhood)
-        self._types, self._first_type = sum(widths), np.cumsum([0, *widths])
-        populations = tuple(torch.eye(width) for width in widths)
-        scale = 1 / sightings.unit
-        teams = tuple(Spec(kind.features, actions, populations, scale, kind.image) for kind in sightings.kinds)
+    def observer(self, neighbourhood: Neighbourhood | None, device: torch.device) -> Observer:
+        """The mean field is over the agent's own kind or, with a neighbour function, its neighbours of each kind."""
+        actions, scale = self.action_mask.shape[2], 1 / self.unit
+        teams = tuple(Spec(kind.features, actions, scale, kind.image) for kind in self.kinds)
         image = teams[0].image if all(team.image == teams[0].image for team in teams) else None
-        self.spec = Spec(sightings.observation.shape[2], actions, populations, scale, image, teams)
-
-    def _tensor(self, array: NDArray) -> Tensor:
-        # A copy, because the trainer stores what was seen after the worlds have moved on.
-        return torch.from_numpy(array).to(self.device, copy=True)
-
-    def read(self) -> tuple[Tensor, Tensor]:
-        return self._tensor(self.sightings.observation), self._tensor(self.sightings.allowed)
-
-    def census(self, choices: Tensor | None = None) -> Tensor:
-        seen = self.sightings
-        choice = seen.last_choice if choices is None else choices.cpu().numpy()
-        counted = seen.present & (choice >= 0)
-        counts = np.zeros((*choice.shape, self._types), np.float32)
-        if self._linked:
-            for world, links in enumerate(seen.links):
-                agent, other = links[:, counted[world, links[1]]]
-                cell = agent * self._types + self._first_type[seen.kind[other]] + choice[world, other]
-                counts[world] = np.bincount(cell, minlength=counts[world].size).reshape(-1, self._types)
-        elif self._types:
-            counts[counted, choice[counted]] = 1
-            for index in range(len(seen.kinds)):
-                own = counts[:, seen.kind == index]
-                counts[:, seen.kind == index] = own.sum(1, keepdims=True) - own
-        return self._tensor(counts)
+        spec = Spec(self.observation.shape[2], actions, scale, image, teams=teams)
+        team, team_actions = torch.from_numpy(self.kind).to(device), [len(kind.actions) for kind in self.kinds]
+        return SceneObserver(spec, team, team_actions, neighbourhood, linked=self.neighbours is not None)
 
 
-class ObservedGame:
+class RemoteEnv:
     """One game that somebody else steps, for a trained policy to play."""
 
     def __init__(self, env: ParallelEnv, neighbours: Neighbours | None, neighbourhood: Neighbourhood | None) -> None:
-        self.env, self.sightings = env, Sightings(env, 1, neighbours)
-        self.sensor = SightingsSensor(self.sightings, neighbourhood, torch.device("cpu"))
+        self.env, self.buffer = env, ObservationBuffer(env, 1, neighbours)
+        self.observer = self.buffer.observer(neighbourhood, torch.device("cpu"))
 
-    def act(self, observations: Mapping, infos: Mapping, choose: Callable[[Tensor, Tensor], Tensor]) -> dict[Any, Any]:
-        """Actions for the agents in `observations` that still play. `choose` takes those, (1, N), and the kinds."""
-        seen = self.sightings
+    def scene(self) -> Scene:
+        return self.buffer.scene(torch.device("cpu"))
+
+    def act(self, observations: Mapping, infos: Mapping, choose: Chooser) -> dict[Any, Any]:
+        """Actions for the agents in `observations` that still play."""
+        seen = self.buffer
         seen.gather(0, self.env, self.env.agents)
         slots = seen.slots(agent for agent in self.env.agents if agent in observations)
         seen.show(0, slots, observations, infos)
         mine = np.zeros_like(seen.present)
         mine[0, slots] = True
-        return seen.remember(0, slots, choose(torch.from_numpy(mine), torch.from_numpy(seen.kind))[0].numpy())
+        choices = choose(self.observer.observe(self), torch.from_numpy(mine), torch.from_numpy(seen.kind))
+        return seen.remember(0, slots, choices[0].numpy())

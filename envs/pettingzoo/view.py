@@ -11,11 +11,40 @@ from numpy.typing import NDArray
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import OrderEnforcingWrapper
 from pettingzoo.utils.conversions import parallel_to_aec_wrapper
+from torch import Tensor
 
 from mfrl.core.errors import InputError
-from mfrl.envs.battle.drawing import Window
 
 RENDER_MODES = ("human", "rgb_array")
+
+
+class Window:
+    """Shows frames on the screen. It opens with the first, and a copy of it starts closed."""
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self._screen: Any = None
+
+    def show(self, frame: NDArray) -> None:
+        import pygame
+
+        if self._screen is None:
+            pygame.display.init()
+            pygame.display.set_caption(self.title)
+            self._screen = pygame.display.set_mode(frame.shape[1::-1])
+        pygame.event.pump()
+        pygame.surfarray.blit_array(self._screen, frame.swapaxes(0, 1))
+        pygame.display.flip()
+
+    def close(self) -> None:
+        if self._screen is not None:
+            import pygame
+
+            pygame.display.quit()
+            self._screen = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Window, (self.title,)
 
 
 class WorldView(ParallelEnv):
@@ -82,8 +111,13 @@ def _check_names(env: ParallelEnv, actions: Mapping[str, Any]) -> None:
 
 def check_action(env: ParallelEnv | AECEnv, agent: str, action: Any) -> int:
     count = env.action_space(agent).n
+    number = (
+        action.item()
+        if getattr(action, "size", None) == 1 or (isinstance(action, Tensor) and action.numel() == 1)
+        else action
+    )
     try:
-        index = operator.index(action.item() if getattr(action, "size", None) == 1 else action)
+        index = int(number) if isinstance(number, float) and number.is_integer() else operator.index(number)
     except TypeError:
         index = -1
     if not 0 <= index < count:

@@ -1,6 +1,7 @@
 """Games with no state but the agents' last actions, played over and over: what Ising and the squeeze share."""
 
 from abc import abstractmethod
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,7 +11,8 @@ from torch import Tensor
 from mfrl.core.hashing import hashed
 from mfrl.core.machine import require_memory
 from mfrl.core.settings import Settings
-from mfrl.envs.worlds import Neighbourhood, Outcome, Sensor, Spec, Worlds
+from mfrl.envs.scenes import Scene
+from mfrl.envs.worlds import Outcome, Worlds
 
 BYTES_PER_AGENT = 200
 
@@ -23,16 +25,18 @@ class RepeatedGame(Worlds):
     """A game starts from random actions. Nobody dies."""
 
     def __init__(
-        self, agents: int, actions: int, max_cycles: int | None, worlds: int, device: torch.device, seed: int | None
+        self, settings: RepeatedSettings, agents: int, actions: int, worlds: int, device: torch.device, seed: int | None
     ) -> None:
         require_memory(BYTES_PER_AGENT * worlds * agents, device, f"{worlds:,} worlds of {agents:,} agents")
-        self.device, self.actions, self.max_cycles = device, actions, max_cycles
+        super().__init__(settings, worlds, device, seed)
+        self.actions, self.max_cycles = actions, settings.max_cycles
         self.team = torch.zeros(agents, dtype=torch.int64, device=device)
         self.action_counts = self.team + actions
         self.alive = torch.ones(worlds, agents, dtype=torch.bool, device=device)
         self.finished = torch.zeros(worlds, dtype=torch.bool, device=device)
         self.last_action = torch.zeros(worlds, agents, dtype=torch.int64, device=device)
         self.cycle, self._key = (torch.zeros(worlds, dtype=torch.int64, device=device) for _ in range(2))
+        self.playing = ~self.finished  # in the last step
         self.seed(seed)
         self.reset()
 
@@ -44,9 +48,9 @@ class RepeatedGame(Worlds):
     def rewards(self) -> Tensor:
         """float32 (W, N): what `last_action` earns."""
 
-    @abstractmethod
-    def count_neighbours(self, actions: Tensor) -> Tensor:
-        """(W, N, A): how many of each agent's neighbours took each action, given `actions` (W, N)."""
+    def links(self) -> Tensor | None:
+        """As in `Scene`. By default, everyone is a neighbour."""
+        return None
 
     @abstractmethod
     def observe(self) -> Tensor:
@@ -55,10 +59,11 @@ class RepeatedGame(Worlds):
     def seed(self, seed: int | None) -> None:
         self._key.copy_(torch.from_numpy(np.random.default_rng(seed).integers(2**32, size=len(self._key))))
 
-    def play(self, actions: Tensor) -> Outcome:
+    def play(self, actions: Tensor, order: Tensor | None = None) -> Outcome:
         acting = self.acting
         torch.where(acting, actions, self.last_action, out=self.last_action)
-        self.cycle += ~self.finished
+        self.playing = ~self.finished
+        self.cycle += self.playing
         if self.max_cycles:
             torch.ge(self.cycle, self.max_cycles, out=self.finished)
         return Outcome(torch.where(acting, self.rewards(), 0), torch.zeros_like(acting))
@@ -72,36 +77,18 @@ class RepeatedGame(Worlds):
         self.cycle.masked_fill_(which, 0)
         self.finished.logical_and_(~which)
 
-    def sensor(self, neighbourhood: Neighbourhood | None) -> Sensor:
-        return MeanActionSensor(self, neighbourhood)
+    @cached_property
+    def _fixed(self) -> tuple[Tensor, Tensor, Tensor | None]:
+        """As in the paper, there is no state to see: the observation never changes."""
+        mask = torch.ones(*self.alive.shape, self.actions, dtype=torch.bool, device=self.device)
+        return self.identities().repeat(len(self.alive), 1, 1), mask, self.links()
+
+    def scene(self) -> Scene:
+        features, mask, links = self._fixed
+        return Scene(features, mask, self.last_action, self.alive, self.acting, links)
+
+    def unused_keys(self) -> dict[str, str]:
+        return {} if self.max_cycles else {"games": "no game ever ends, unless you set env.max_cycles"}
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"last_action": self.last_action, "cycle": self.cycle, "key": self._key, "finished": self.finished}
-
-
-class MeanActionSensor(Sensor):
-    """As in the paper, there is no state to see: the observation never changes."""
-
-    def __init__(self, game: RepeatedGame, neighbourhood: Neighbourhood | None) -> None:
-        self.game, self.neighbourhood = game, neighbourhood
-        self._observation = game.identities().repeat(len(game.alive), 1, 1)
-        self.spec = Spec(self._observation.shape[2], game.actions, (torch.eye(game.actions),) if neighbourhood else ())
-        self._allowed = torch.ones(*game.alive.shape, game.actions, dtype=torch.bool, device=game.device)
-
-    def read(self) -> tuple[Tensor, Tensor]:
-        return self._observation, self._allowed
-
-    def census(self, choices: Tensor | None = None) -> Tensor:
-        game = self.game
-        if not self.neighbourhood:
-            return self._observation[..., :0]
-        actions = game.last_action if choices is None else torch.where(game.acting, choices, game.last_action)
-        if self.neighbourhood.over == "army":
-            return count_others(actions, game.actions)
-        return game.count_neighbours(actions)
-
-
-def count_others(actions: Tensor, choices: int) -> Tensor:
-    """float32 (W, N, choices): how many of the other agents took each action."""
-    own = torch.zeros(*actions.shape, choices, device=actions.device).scatter_(2, actions[..., None], 1)
-    return own.sum(1, keepdim=True) - own

@@ -7,7 +7,9 @@ from PIL import Image, ImageDraw
 from pydantic import Field
 from torch import Tensor
 
-from mfrl.envs.repeated.game import RepeatedGame, RepeatedSettings, count_others
+from mfrl.core.parts import register
+from mfrl.envs.repeated.game import RepeatedGame, RepeatedSettings
+from mfrl.envs.worlds import Metrics
 
 ACTIONS = 10
 IDENTITY_BITS = 8
@@ -22,12 +24,15 @@ class SqueezeSettings(RepeatedSettings):
     signal: Literal["payoff", "log", "marginal"] = "payoff"  # the reward: see `Squeeze.rewards`
 
 
+@register("squeeze")
 class Squeeze(RepeatedGame):
+    Settings = SqueezeSettings
+    settings: SqueezeSettings
+    family = "squeeze"
     team_names = ("agent",)
 
     def __init__(self, settings: SqueezeSettings, worlds: int, device: torch.device, seed: int | None) -> None:
-        super().__init__(settings.agents, ACTIONS, settings.max_cycles, worlds, device, seed)
-        self.settings = settings
+        super().__init__(settings, settings.agents, ACTIONS, worlds, device, seed)
 
     def identities(self) -> Tensor:
         """The low bits of each agent's number, as -1 or 1.
@@ -70,17 +75,14 @@ class Squeeze(RepeatedGame):
         changed = total + group * (torch.arange(ACTIONS, device=self.device) - total / agents)
         return ((self._log_payoff(changed) - self._log_payoff(total)) * (sigma / group)).asinh()
 
-    def count_neighbours(self, actions: Tensor) -> Tensor:
-        return count_others(actions, ACTIONS)
-
     def observe(self) -> Tensor:
         """float32 (W, N, 2): the agent's last action and everyone's mean, as shares of the largest action."""
         own = self.last_action / (ACTIONS - 1)
         return torch.stack([own, own.mean(1, keepdim=True).expand_as(own)], 2)
 
-    def figures(self) -> dict[str, tuple[Tensor, Tensor | int]]:
-        worlds = len(self.finished)
-        return {"play/mean_reward": (self.payoff().sum(), worlds), "play/action_sum": (self._total().sum(), worlds)}
+    def metrics(self) -> Metrics:
+        figures = {"play/mean_reward": self.payoff(), "play/action_sum": self._total()}
+        return {name: ((value * self.playing).sum(), self.playing.sum()) for name, value in figures.items()}
 
     def picture(self) -> Image.Image:
         """A bar for the share of agents that took each action."""

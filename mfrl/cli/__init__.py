@@ -1,1 +1,1 @@
-"""One module per command, each with `run(values)`, which takes the composed config."""
+"""The command line: one module per command, each with `run(request)`."""

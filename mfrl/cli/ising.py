@@ -4,21 +4,21 @@ import io
 import json
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from mfrl.core.composition import Request
 from mfrl.core.jit import jit
 from mfrl.core.machine import choose_device
-from mfrl.core.settings import Settings, parse
+from mfrl.core.settings import Seed, Settings, parse
 from mfrl.envs.repeated.ising import COUPLING
 from mfrl.runs.directory import SUMMARY, RunDirectory
 from mfrl.runs.files import replacing
 from mfrl.training.api import train
-from mfrl.training.config import Seed
 
 PLOT = "order_parameter.png"
 CRITICAL_TEMPERATURE = 2 * COUPLING / np.arcsinh(1)
@@ -35,12 +35,14 @@ class SweepSettings(Settings):
     seed: Seed
     device: str
     run_dir: str
+    plugins: list[str]
 
 
-def run(values: dict[str, Any]) -> None:
+def run(request: Request) -> None:
+    values = request.values
     settings = parse(SweepSettings, values)
     choose_device(settings.device)
-    with RunDirectory.create(settings.run_dir) as directory:
+    with RunDirectory.create(settings.run_dir, PLOT) as directory:
         directory.write_config(values)
         print(f"temperature {LABELS[settings.algo]:>8}  Metropolis  Onsager", flush=True)
         points = []

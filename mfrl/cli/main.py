@@ -1,34 +1,39 @@
 """`mfrl COMMAND [overrides]`: Hydra composes the config, and errors come out as one line."""
 
+import argparse
 import os
+import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TextIO, cast
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
 
-from mfrl.core.overrides import explain, quote_paths
+from mfrl.core.composition import GROUPS, Request, UsersConfigs, load_plugins
+from mfrl.core.errors import InputError
+from mfrl.core.overrides import CONFIG_ERRORS, explain, key_of, prepare
+from mfrl.core.parts import import_plugins
 
 COMMANDS = {
     "train": "train agents by self-play",
     "evaluate": "play runs and bots against each other, and rate them",
     "render": "film a battle as a GIF or MP4",
+    "check": "try parts of your own, with the keys of train",
     "solve": "find the equilibrium of a mean-field game",
     "ising": "sweep the Ising model's temperature, and plot it beside the physics",
 }
-CONFIG_ERRORS = (HydraException, OmegaConfBaseException, YAMLError, UnicodeError)
 USAGE = "Usage: mfrl COMMAND [KEY=VALUE ...]   (mfrl COMMAND --help lists the keys)\n\n" + "\n".join(
     f"  {name:10}{purpose}" for name, purpose in COMMANDS.items()
 )
+CONFIG_OF = {"check": "train"}
+OUTPUT_KEY = {"train": "run_dir", "solve": "run_dir", "ising": "run_dir", "evaluate": "out"}
 
 
 def main() -> None:
@@ -38,14 +43,46 @@ def main() -> None:
         return
     if command not in COMMANDS:
         sys.exit(f"mfrl: unknown command {command!r}; the commands are {', '.join(COMMANDS)}")
-    keys = {argument.partition("=")[0] for argument in arguments}
-    if "env.id" in keys and "env" not in keys:
-        arguments.append("env=pettingzoo")
-    sys.argv = [f"mfrl {command}", *map(quote_paths, arguments), f"hydra.job.name={command}"]
-    sys.argv[1:] = sorted(sys.argv[1:], key=_is_override)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra hands its errors on
-    with _one_line_errors():
-        hydra.main("pkg://mfrl.conf", command, version_base="1.3")(_run)()
+    with _one_line_errors(), _outliving_the_terminal(ignore_hangup=command != "train"):
+        sys.argv = [f"mfrl {command}", *_for_hydra(arguments), f"hydra.job.name={command}"]
+        hydra.main("pkg://mfrl.conf", CONFIG_OF.get(command, command), version_base="1.3")(_run)()
+
+
+def _for_hydra(arguments: list[str]) -> list[str]:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config-dir", "-cd")
+    known, rest = parser.parse_known_args(arguments)
+    # Hydra's argparse wants the overrides side by side, with no flag between them.
+    overrides = [prepare(each) for each in rest if "=" in each and not each.startswith("-")]
+    flags = [each for each in rest if "=" not in each or each.startswith("-")]
+    keys = set(map(key_of, overrides))
+    if "env.id" in keys and "env" not in keys:
+        overrides.append("env=pettingzoo")
+    load_plugins(overrides)
+    return [*flags, *overrides, *([UsersConfigs.override(known.config_dir)] if known.config_dir else [])]
+
+
+def _run(config: DictConfig) -> None:
+    with _one_line_errors():  # in here too, or Hydra adds a line of its own
+        job = HydraConfig.get()
+        command, in_sweep = job.job.name, job.mode == RunMode.MULTIRUN
+        values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+        import_plugins(values["plugins"])  # a launcher's process has not, and a config file may name more
+        load_plugins([])
+        if command in OUTPUT_KEY and not values.get("resume"):
+            values[OUTPUT_KEY[command]] = _directory(values[OUTPUT_KEY[command]], job)
+        groups = {group: job.runtime.choices.get(group) for group in GROUPS}
+        request = Request(CONFIG_OF.get(command, command), values, list(job.overrides.task), groups, in_sweep)
+        import_module(f"mfrl.cli.{command}").run(request)
+
+
+def _directory(chosen: object, job: Any) -> str:
+    from mfrl.runs.directory import fresh_path  # late, because it imports torch
+
+    if job.mode != RunMode.MULTIRUN:
+        return str(chosen or fresh_path())
+    return str(Path(str(chosen)) / str(job.job.num)) if chosen else job.runtime.output_dir
 
 
 @contextmanager
@@ -56,50 +93,39 @@ def _one_line_errors() -> Iterator[None]:
         sys.exit(f"mfrl: {explain(error)}")
     except KeyboardInterrupt:
         sys.exit(130)
-    except Exception as error:
-        from mfrl.core.errors import InputError  # late, because it imports torch
-
-        if not isinstance(error, InputError | OSError | FloatingPointError):
-            raise
+    except (InputError, OSError, FloatingPointError) as error:
         sys.exit(f"mfrl: {error}")
 
 
-def _is_override(argument: str) -> bool:
-    """Argparse wants the overrides side by side, with no flag between them."""
-    return "=" in argument and not argument.startswith("-")
+class _Output:
+    """A stream whose reader may go away, as `head` or a terminal does, without ending the work."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self.write, self.flush = partial(self._attempt, stream.write), partial(self._attempt, stream.flush)
+
+    def _attempt(self, operation: Any, *text: str) -> Any:
+        try:
+            return operation(*text)
+        except OSError:
+            with Path(os.devnull).open("w") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+            return operation(*text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
-def _run(config: DictConfig) -> None:
-    with _one_line_errors():  # in here too, or Hydra adds a line of its own
-        _run_job(config, HydraConfig.get())
-
-
-def _run_job(config: DictConfig, job: Any) -> None:
-    values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
-    if values.get("resume"):
-        values = typed_values(config, job.overrides.task)
-    elif "run_dir" in values:
-        values["run_dir"] = _run_directory(values["run_dir"], job)
-    elif job.job.name == "evaluate":
-        values["out"] = _run_directory(values["out"], job)
-    if job.mode == RunMode.MULTIRUN and "workers" in values:
-        values["workers"] = values["workers"] or 1  # the launcher decides what runs side by side
-    import_module(f"mfrl.cli.{job.job.name}").run(values)
-
-
-def typed_values(config: DictConfig, overrides: list[str]) -> dict[str, Any]:
-    """By dotted key. A group, such as `algo`, stands for its name."""
-    keys = [override.partition("=")[0].lstrip("+~") for override in overrides]
-    keys = [f"{key}.name" if key in ("env", "algo") else key for key in keys]
-    chosen = {key: OmegaConf.select(config, key, default="") for key in keys}
-    return {
-        key: OmegaConf.to_container(value) if OmegaConf.is_config(value) else value for key, value in chosen.items()
-    }
-
-
-def _run_directory(chosen: object, job: Any) -> str:
-    from mfrl.runs.directory import fresh_path  # late, because it imports torch
-
-    if job.mode != RunMode.MULTIRUN:
-        return str(chosen or fresh_path())
-    return str(Path(str(chosen)) / str(job.job.num)) if chosen else job.runtime.output_dir
+@contextmanager
+def _outliving_the_terminal(ignore_hangup: bool) -> Iterator[None]:
+    """Training saves and stops on a hang-up. The other commands have no checkpoint, so they go on to their end."""
+    hangup = getattr(signal, "SIGHUP", None) if ignore_hangup else None
+    before = signal.signal(hangup, signal.SIG_IGN) if hangup else None
+    output: Any = _Output(sys.stdout), _Output(sys.stderr)
+    try:
+        with redirect_stdout(output[0]), redirect_stderr(output[1]):
+            yield
+    finally:
+        output[0].flush()
+        if hangup:
+            signal.signal(hangup, before)

@@ -2,11 +2,11 @@
 
 import sys
 from contextlib import closing
-from typing import Any
 
 from rich.console import Console
 from rich.progress import Progress
 
+from mfrl.core.composition import Request
 from mfrl.games import ContinuousGame
 from mfrl.games.catalogue import build
 from mfrl.runs.dashboard import Dashboard
@@ -18,7 +18,8 @@ from mfrl.solvers.report import Report, scalars
 SOLUTION = "solution.json"
 
 
-def run(values: dict[str, Any]) -> None:
+def run(request: Request) -> None:
+    values = {key: value for key, value in request.values.items() if key != "plugins"}
     settings = SolveSettings.from_values({key: values[key] for key in values if key not in ("game", "run_dir")})
     game = build(values["game"])
     settings.check_against(game)

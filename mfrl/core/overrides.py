@@ -1,39 +1,57 @@
 """Between what users type and what Hydra's grammar takes, and back again for its errors."""
 
 import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from hydra.plugins.config_source import ConfigSource
 from omegaconf import DictConfig
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
 CONFIG_ERRORS = (HydraException, OmegaConfBaseException, YAMLError, UnicodeError)
 PATH_KEYS = ("run_dir", "resume", "init_from", "out")
+LISTS_OF_PATHS = ("players", "plugins", "self_play.rivals")
+OPEN_SECTIONS = ("algo.", "network.", "env.")  # their parts bring keys of their own, and refuse the rest
 
 
-def _package_header(config_text: str) -> dict[str, str | None]:
-    found = re.search(r"^\ufeff?#\s*@package\s+(\S+)", config_text, re.MULTILINE)
-    return {"package": found[1] if found else None}
-
-
-# Hydra misses that line behind a comment, a `---` or Windows' byte-order mark, and then misplaces every key.
-ConfigSource._get_header_dict = staticmethod(_package_header)  # type: ignore[method-assign]
-
-
-def quote_paths(argument: str) -> str:
+def prepare(override: str) -> str:
     """Quote paths, since the grammar rejects accents and brackets, and reads `007` as a number."""
-    key, _, value = argument.partition("=")
+    key, equals, value = override.partition("=")
     if key in PATH_KEYS and value != "null":
         return f"{key}={quoted(value)}"
-    if key == "players" and re.fullmatch(r"\[[^\[\]'\"]+\]", value):
-        return f"players=[{','.join(quoted(name.strip()) for name in value[1:-1].split(','))}]"
-    return argument
+    if key in LISTS_OF_PATHS and re.fullmatch(r"\[[^\[\]'\"]+\]", value):
+        return f"{key}=[{','.join(quoted(name.strip()) for name in value[1:-1].split(','))}]"
+    return f"++{override}" if equals and key.startswith(OPEN_SECTIONS) else override
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
 
 
 def quoted(text: str) -> str:
     return text if text.startswith(("'", '"')) else QuotedString(text, Quote.single).with_quotes()
+
+
+def as_overrides(keys: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in keys.items():
+        if isinstance(value, Mapping) and prefix + key != "env.options":
+            yield from as_overrides(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}={_literal(value)}"
+
+
+def _literal(value: Any) -> str:
+    """`value` in Hydra's grammar."""
+    if isinstance(value, str | Path):
+        return quoted(str(value))
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{key}:{_literal(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, Sequence):
+        return "[" + ",".join(map(_literal, value)) + "]"
+    return "null" if value is None else str(value)
 
 
 def explain(error: BaseException) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, ValidationError
 
 from mfrl.core.errors import InputError
 
@@ -17,6 +17,25 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
+class Schedule(Settings):
+    start: NonNegativeFloat
+    end: NonNegativeFloat
+    until: float = Field(default=1, gt=0, le=1)  # the share of the budget at which `end` is reached
+
+    def at(self, progress: float) -> float:
+        return self.start + (self.end - self.start) * min(progress / self.until, 1)
+
+
+class Cooling(Schedule):
+    """Falls by equal factors."""
+
+    start: PositiveFloat
+    end: PositiveFloat
+
+    def at(self, progress: float) -> float:
+        return self.start * (self.end / self.start) ** min(progress / self.until, 1)
+
+
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -28,7 +47,7 @@ def parse(model: type[Model], values: Mapping[str, Any], prefix: str = "") -> Mo
         error = failure.errors()[0]
         key = prefix + ".".join(_keys(values, error["loc"]))
         if error["type"] == "extra_forbidden":
-            known = f"; the keys are {', '.join(model.model_fields)}" if len(error["loc"]) == 1 else ""
+            known = f"; the keys there are {', '.join(model.model_fields)}" if len(error["loc"]) == 1 else ""
             raise InputError(f"unknown key {key}{known}") from None
         if error["type"] == "value_error":
             raise InputError(str(error["ctx"]["error"])) from None
@@ -43,3 +62,11 @@ def _keys(values: Any, location: tuple[int | str, ...]) -> Iterator[str]:
         if isinstance(values, Mapping) and (part in values or depth == len(location)):
             values = values.get(part)
             yield str(part)
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested values by dotted key."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat

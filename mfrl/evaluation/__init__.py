@@ -1,1 +1,1 @@
-"""Which player is better: a round robin, its statistics, and its tables and picture."""
+"""Which player is better: games, a round robin, its statistics, and its tables and picture."""

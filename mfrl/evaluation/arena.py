@@ -1,87 +1,86 @@
-"""Battles between players: bots, and trained policies."""
+"""Games between two players."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any, cast
+from collections.abc import Callable, Iterator, Mapping
+from itertools import count
+from typing import Any
 
 import torch
 from PIL.Image import Image
 from torch import Tensor
 
 import mfrl.envs
-from mfrl.core.errors import InputError
-from mfrl.envs.battle.bots import STYLES, Bot
-from mfrl.envs.battle.drawing import Painter
-from mfrl.envs.battle.engine import Battle
-from mfrl.players.policy import Player, Policy, load_policy
+from mfrl.core.machine import choose_device
+from mfrl.envs.worlds import Worlds
+from mfrl.players.base import Contestant, Player
 
-Contestant = Policy | str  # a policy, or a bot's style
 SLOTS_AT_ONCE = {"cpu": 2**13, "cuda": 2**19}
+WINNING_LEAD = 5
 
 
-def load_contestant(name: str) -> Contestant:
-    if name in STYLES:
-        return name
-    if name != "champion" and not Path(name).expanduser().exists():
-        raise InputError(f"unknown player {name!r}: it should be a run directory, {', '.join(STYLES)} or champion")
-    return load_policy(name)
+def winner(survivors: Tensor) -> Tensor:
+    """1, 0 or -1 for the first column of `survivors` (..., 2). A win takes a clear lead, or a wipe-out."""
+    own, other = survivors.unbind(-1)
+    return (own - other).sign() * (((own - other).abs() >= WINNING_LEAD) | (own.minimum(other) == 0))
 
 
 class Arena:
-    """Makes the worlds that contestants meet in. `env` is a scenario's `name`, and its options."""
+    """Makes the worlds that contestants meet in. `env` is that section of a config."""
 
-    def __init__(self, env: dict[str, Any], device: str | torch.device = "cpu") -> None:
-        self.options, self.device = dict(env), device
-        self.name = self.options.pop("name")
-        self.example = self._battle(1, 0)
+    def __init__(self, env: Mapping[str, Any], device: str | torch.device = "cpu") -> None:
+        self.environment, self.settings = mfrl.envs.resolve(env)
+        self.device = choose_device(device)
+        self.example, self.agents = self.environment.miniature(self.settings, self.device)
 
-    def _battle(self, worlds: int, seed: int) -> Battle:
-        return cast(Battle, mfrl.envs.make(self.name, worlds, self.device, seed, **self.options))
+    def _worlds(self, worlds: int, seed: int) -> Worlds:
+        return self.environment(self.settings, worlds, self.device, seed)
 
-    def check(self, contestant: Contestant) -> None:
-        _player(contestant, self.example, 0)
+    def try_out(self, contestant: Contestant) -> Player:
+        """Let a player that cannot play here say so, before anything is written."""
+        player = _player(contestant, self.example, 0)
+        player(self.example.acting & (self.example.team == 0))
+        return player
 
     def match(self, first: Contestant, second: Contestant, games: int, seed: int = 0) -> Tensor:
         """The survivors of each game, (games, 2), `first`'s before `second`'s. `first` is red in every other game."""
-        at_once = max(SLOTS_AT_ONCE[self.example.device.type] // len(self.example.group), 1)
-        battle = self._battle(min(games, at_once), seed)
-        worlds = len(battle.finished)
-        # World w plays games w, w + worlds, ..., so that short games are not favoured.
-        game = torch.arange(worlds, device=battle.device)
-        step = _stepper(battle, first, second, seed)
-        survivors = torch.zeros(games, 2, dtype=torch.int64, device=battle.device)
+        at_once = min(games, max(SLOTS_AT_ONCE[self.device.type] // self.agents, 1))
+        worlds = self._worlds(at_once, seed)
+        # World w plays games w, w + at_once, ..., so that short games are not favoured.
+        game = torch.arange(at_once, device=self.device)
+        step = _stepper(worlds, first, second, seed)
+        survivors = torch.zeros(games, 2, dtype=torch.int64, device=self.device)
         while (game < games).any():
             step(game % 2)
-            ended = battle.finished & (game < games)
+            ended = worlds.finished & (game < games)
             if ended.any():
-                survivors[game[ended]] = battle.survivors()[ended]
-                game += worlds * ended
-                battle.restart(ended & (game < games))
-                battle.alive[game >= games] = False  # so that nobody there is looked at
+                survivors[game[ended]] = worlds.survivors()[ended]
+                game += at_once * ended
+                worlds.restart(ended & (game < games))
+                worlds.alive[game >= games] = False  # so that nobody there is looked at
         survivors[1::2] = survivors[1::2].flip(1)
         return survivors.cpu()
 
     def film(
         self, red: Contestant, blue: Contestant, names: tuple[str, str], pixels: int, seed: int = 0, every: int = 1
     ) -> Iterator[Image]:
-        battle = self._battle(1, seed)
-        step, painter = _stepper(battle, red, blue, seed), Painter(battle, names, pixels)
-        yield painter.frame()
-        while not battle.finished:
-            step(torch.zeros_like(battle.state.cycle))
-            if battle.finished or battle.state.cycle % every == 0:
-                yield painter.frame()
+        worlds = self._worlds(1, seed)
+        step, frame = _stepper(worlds, red, blue, seed), worlds.painter(names, pixels)
+        for cycle in count():
+            if worlds.finished or cycle % every == 0:
+                yield frame()
+            if worlds.finished:
+                return
+            step(worlds.team.new_zeros(1))
 
 
-def _player(contestant: Contestant, battle: Battle, seed: int) -> Player:
-    return Bot(contestant, battle, seed) if isinstance(contestant, str) else contestant.player(battle, seed)
+def _player(contestant: Contestant, worlds: Worlds, seed: int) -> Player:
+    return contestant(worlds, torch.Generator(worlds.device).manual_seed(seed))
 
 
-def _stepper(battle: Battle, first: Contestant, second: Contestant, seed: int) -> Callable[[Tensor], None]:
-    one, other = _player(first, battle, 2 * seed), _player(second, battle, 2 * seed + 1)
+def _stepper(worlds: Worlds, first: Contestant, second: Contestant, seed: int) -> Callable[[Tensor], None]:
+    one, other = _player(first, worlds, 2 * seed), _player(second, worlds, 2 * seed + 1)
 
     def step(firsts_army: Tensor) -> None:
-        firsts, acting = battle.team == firsts_army[:, None], battle.acting
-        battle.play(torch.where(firsts, one(acting & firsts), other(acting & ~firsts)))
+        firsts, acting = worlds.team == firsts_army[:, None], worlds.acting
+        worlds.play(torch.where(firsts, one(acting & firsts), other(acting & ~firsts)))
 
     return step

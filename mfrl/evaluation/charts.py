@@ -1,5 +1,7 @@
 """Standings for people: a table for the terminal, and a heat map."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from matplotlib.figure import Figure
 from rich.box import SIMPLE_HEAD
@@ -9,22 +11,37 @@ from rich.text import Text
 from mfrl.evaluation.standings import Score, Standings
 
 LEGEND = "Row's score against column, in %, with its 95% interval. A draw counts half."
+LONE_SEED = "A method with one seed has no interval."
+CELL_WIDTH, NAME_WIDTH = 15, 24  # in characters; the first with its padding
 
 
 def _cell(score: Score, gap: str) -> str:
+    if score.low is None or score.high is None:
+        return f"{100 * score.score:.0f}"
     return f"{100 * score.score:.0f}{gap}({100 * score.low:.0f}-{100 * score.high:.0f})"
 
 
-def table(standings: Standings) -> Table:
+def _legend(standings: Standings) -> str:
+    lone = any(score.low is None for row in standings.scores.values() for score in row.values())
+    return f"{LEGEND} {LONE_SEED}" if lone else LEGEND
+
+
+def tables(standings: Standings, width: int) -> Iterator[Table]:
+    """As many as it takes to show every column whole in `width` characters."""
     names = list(standings.ratings)
-    result = Table(
-        "", "player", "rating", *(f"v {rank + 1}" for rank in range(len(names))), box=SIMPLE_HEAD, caption=LEGEND
-    )
-    result.columns[1].overflow = "fold"
-    for rank, (name, rating) in enumerate(standings.ratings.items(), 1):
-        cells = ("" if other == name else _cell(standings.scores[name][other], " ") for other in names)
-        result.add_row(str(rank), Text(name), f"{rating:.0f}", *cells)
-    return result
+    name_width = min(max(len("player"), *map(len, names)), NAME_WIDTH)
+    at_once = max((width - name_width - 18) // CELL_WIDTH, 1)
+    for first in range(0, len(names), at_once):
+        columns = names[first : first + at_once]
+        table = Table("", "player", "rating", box=SIMPLE_HEAD)
+        table.columns[1].overflow, table.columns[1].max_width = "fold", name_width
+        for rank in range(first + 1, first + len(columns) + 1):
+            table.add_column(f"v {rank}", no_wrap=True)
+        for rank, (name, rating) in enumerate(standings.ratings.items(), 1):
+            cells = ("" if other == name else _cell(standings.scores[name][other], " ") for other in columns)
+            table.add_row(str(rank), Text(name), f"{rating:.0f}", *cells)
+        table.caption = _legend(standings) if columns[-1] == names[-1] else None
+        yield table
 
 
 def heat_map(standings: Standings, title: str) -> Figure:
@@ -52,5 +69,5 @@ def heat_map(standings: Standings, title: str) -> Figure:
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     figure.suptitle(title)
-    figure.supxlabel(LEGEND, size=9)
+    figure.supxlabel(_legend(standings), size=9, wrap=True)
     return figure

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from pathlib import Path
 from typing import NamedTuple
 
-from mfrl.envs.battle.engine import winner
-from mfrl.evaluation.arena import Arena, Contestant, load_contestant
-from mfrl.runs.directory import CONFIG, read_config
+from mfrl.evaluation.arena import Arena, winner
+from mfrl.players.base import Contestant
+from mfrl.players.roster import find_player
+from mfrl.runs.directory import read_config, read_summary
 
-NOT_THE_METHOD = ("seed", "run_dir", "checkpoint_seconds", "report_seconds")
+NOT_THE_METHOD = ("seed", "run_dir", "plugins", "checkpoint_seconds", "report_seconds", "final_cycles")
 
 
 class Match(NamedTuple):
@@ -29,6 +29,8 @@ class Entrant(NamedTuple):
     name: str  # as typed
     contestant: Contestant
     side: str  # its row in the table, which runs that differ only by seed may share
+    is_seed: bool = False  # it stands for a method, of which it is one sample
+    unfinished: bool = False
 
 
 def enter(names: Sequence[str], group: bool) -> list[Entrant]:
@@ -36,21 +38,22 @@ def enter(names: Sequence[str], group: bool) -> list[Entrant]:
     labels: list[str] = []
     entrants = []
     for name in names:
-        contestant, directory = load_contestant(name), Path(name).expanduser()
+        contestant, policy, run = find_player(name)
         method: object = object()  # equal to no other
-        label = name
-        if group and not isinstance(contestant, str) and (directory / CONFIG).is_file():
-            config = read_config(directory)
-            method, label = {key: config[key] for key in config.keys() - NOT_THE_METHOD}, config["algo"]["name"]
+        label, unfinished = name, run is not None and not read_summary(run).get("finished")
+        if group and run and policy:
+            config = read_config(run)
+            label = "+".join([policy.description.algo.name, *(part.name for part in policy.description.parts)])
+            method = {key: config[key] for key in config.keys() - NOT_THE_METHOD}, unfinished
         if method not in methods:
             methods.append(method)
-            labels.append(label)
-        entrants.append((name, contestant, methods.index(method)))
+            labels.append(label + " (unfinished)" * unfinished)
+        entrants.append((Entrant(name, contestant, "", group and run is not None, unfinished), methods.index(method)))
     seen: Counter[str] = Counter()
     for index, label in enumerate(labels):
         seen[label] += 1
         labels[index] = label if seen[label] == 1 else f"{label} ({seen[label]})"
-    return [Entrant(name, contestant, labels[method]) for name, contestant, method in entrants]
+    return [entrant._replace(side=labels[method]) for entrant, method in entrants]
 
 
 def pairings(entrants: Sequence[Entrant]) -> list[tuple[int, int]]:

@@ -16,8 +16,8 @@ ELO_SCALE, ELO_CENTRE = 400 / np.log(10), 1500
 
 class Score(NamedTuple):
     score: float
-    low: float
-    high: float
+    low: float | None  # None: one seed says nothing of how a method varies
+    high: float | None
     over: str  # what the interval is taken over: games or seeds
     wins: int
     draws: int
@@ -46,9 +46,11 @@ def interval_over_seeds(scores: NDArray) -> tuple[float, float]:
     return scores.mean() - half, scores.mean() + half
 
 
-def _score(results: NDArray) -> Score:
+def _score(results: NDArray, lone_seed: bool) -> Score:
     """From wins, draws and losses, (row's seeds, column's seeds, 3)."""
     scores = results @ [1, 0.5, 0] / results.sum(2)
+    if lone_seed:
+        return Score(float(scores.mean()), None, None, "seeds", *results.sum((0, 1)).tolist())
     low, high = interval_over_games(scores.mean(), results.sum())
     if scores.size > 1:  # seeds that happen to agree do not make the games any more
         low_too, high_too = interval_over_seeds(scores)
@@ -63,8 +65,13 @@ def standings(entrants: Sequence[Entrant], matches: Sequence[Match]) -> Standing
         results[a, b] = results[b, a, ::-1] = match.wins, match.draws, match.losses
     sides = list(dict.fromkeys(entrant.side for entrant in entrants))
     members = {side: [index for index, entrant in enumerate(entrants) if entrant.side == side] for side in sides}
+    lone = {side for side, seeds in members.items() if len(seeds) == 1 and entrants[seeds[0]].is_seed}
     scores = {
-        row: {column: _score(results[np.ix_(members[row], members[column])]) for column in sides if column != row}
+        row: {
+            column: _score(results[np.ix_(members[row], members[column])], bool(lone & {row, column}))
+            for column in sides
+            if column != row
+        }
         for row in sides
     }
     # Bradley and Terry's model. One drawn game more for each pair keeps an unbeaten player's rating finite.

@@ -1,19 +1,24 @@
 """MF-AC: on-policy. The actor follows a clipped ratio, or in MFFP the mirror step of Xie et al."""
 
+from typing import Any, Literal, Self
+
 import torch
+from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor
 
+from mfrl.core.parts import register
+from mfrl.core.settings import Schedule, Settings, Share
+from mfrl.envs.observers import Inputs, Spec
 from mfrl.learners.base import Learner
-from mfrl.learners.experience import Experience
+from mfrl.learners.buffer import Job, StepBuffer
 from mfrl.models.mirror import mirror_step
-from mfrl.models.networks import Network
-from mfrl.training.config import ActorCriticConfig
+from mfrl.models.model import Estimates, Model, head, masked_softmax
 
 
 def advantages(
     reward: Tensor, value: Tensor, terminated: Tensor, acted: Tensor, discount: float, gae_lambda: float
 ) -> Tensor:
-    """Generalised advantage estimates. All are (steps, S); the last step only lends its value.
+    """Generalised advantage estimates. All are (steps, L); the last step only lends its value.
 
     After a time limit comes a step in which nobody acts, so the sum stops there, on the last state's value.
     """
@@ -24,49 +29,106 @@ def advantages(
     return result
 
 
+class ActorCriticModel(Model):
+    recorded = ("value", "log_policy")
+
+    def __init__(self, spec: Spec, algo: Any, network: Any, precision: str | None = None) -> None:
+        super().__init__(spec, algo, network, precision)
+        self.duel = head(self.critic.size, 1 + spec.actions * (algo.critic == "q"))
+        self.actor = head(self.network.size, spec.actions)
+
+    def acts_on_field(self, algo: Any) -> bool:
+        return self.mean_field.is_for_actor if algo.field_in_actor is None else algo.field_in_actor
+
+    def forward(self, inputs: Inputs) -> Estimates:
+        for_actor, for_critic, scores = self.encode(inputs)
+        logits, duel = self.actor(for_actor), self.duel(for_critic)
+        log_policy, policy = masked_softmax(logits if scores is None else logits + scores, inputs.action_mask)
+        return Estimates(log_policy, policy, duel[:, 0], duel[:, 1:] if duel.shape[1] > 1 else None)
+
+
+class MirrorSettings(Settings):
+    alpha: PositiveFloat
+    eta: float = Field(ge=0, lt=1)
+    estimate: Literal["samples", "critic"] = "critic"  # of the advantage: by the actions taken, or by the critic's Q
+
+
+@register("actor_critic")
 class ActorCritic(Learner):
-    figure_names = ("critic_loss", "actor_loss", "mean_q", "entropy", "policy_change")
+    Model = ActorCriticModel
 
-    def __init__(
-        self, network: Network, config: ActorCriticConfig, experience: Experience, owned: Tensor, batch_size: int
-    ) -> None:
-        super().__init__(network, config, experience, owned, batch_size)
-        self.config = config
-        self.entropy_weight = torch.tensor(config.entropy.start, device=owned.device)
+    class Settings(Learner.Settings):
+        critic: Literal["q", "value"]
+        field_in_actor: bool | None
+        gae_lambda: Share
+        critic_weight: PositiveFloat
+        entropy: Schedule
+        clip: PositiveFloat
+        mirror: MirrorSettings | None
 
-    def loss(self, samples: Tensor) -> tuple[Tensor, Tensor]:
-        experience, config = self.experience, self.config
-        inputs, choice = experience.inputs(samples), experience.take("choice", samples)[:, None]
-        advantage, old_log_policy = experience.take("advantage", samples), experience.take("log_policy", samples)
-        estimates = self.network(inputs)
-        log_policy, policy, taken = estimates.log_policy, estimates.policy, estimates.q(choice)
-        critic_loss = (experience.take("value", samples) + advantage - taken).square().mean()
+        @model_validator(mode="after")
+        def _mirror_step_is_sound(self) -> Self:
+            if self.mirror and self.mirror.alpha * max(self.entropy.start, self.entropy.end) > 1:
+                raise ValueError("algo.mirror.alpha times algo.entropy should be 1 or less")
+            if self.mirror and self.mirror.estimate == "critic" and self.critic != "q":
+                raise ValueError("algo.mirror needs algo.critic=q, or else algo.mirror.estimate=samples")
+            return self
 
-        entropy = -(policy * log_policy).sum() / len(samples)
-        log_ratio = (log_policy.gather(1, choice) - old_log_policy.gather(1, choice))[:, 0]
-        if config.mirror is not None:
-            alpha, eta = config.mirror.alpha, config.mirror.eta
-            q = estimates.advantage.detach()  # the step ignores a shift
-            goal = mirror_step(old_log_policy, q, alpha, self.entropy_weight, eta, inputs.allowed)
-            actor_loss = torch.where(inputs.allowed, goal.exp() * (goal - log_policy), 0).sum() / len(samples)
-        else:
-            ratio, scaled = log_ratio.exp(), (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-            gain = torch.minimum(ratio * scaled, ratio.clamp(1 - config.clip, 1 + config.clip) * scaled)
-            actor_loss = -gain.mean() - self.entropy_weight * entropy
-        with torch.no_grad():
-            figures = torch.stack([critic_loss, actor_loss, taken.mean(), entropy, log_ratio.square().mean() / 2])
-        return actor_loss + config.critic_weight * critic_loss, figures
+    def __init__(self, settings: Settings, model: ActorCriticModel, job: Job) -> None:
+        super().__init__(settings, model, job)
+        self.entropy_weight = torch.tensor(settings.entropy.start, device=job.slots.device)
+
+    def make_buffer(self, job: Job) -> StepBuffer:
+        extra = {"value": (), "advantage": (), "log_policy": job.example.action_mask.shape[1:]}
+        return StepBuffer(job, self.settings.rollout + 1, extra)
 
     def draw(self, samples: Tensor, count: int, random: torch.Generator) -> Tensor:
         reward, value, terminated, acted, advantage = (
-            self.experience.fields[name][: self.experience.filled]
+            self.buffer.fields[name][: self.buffer.filled]
             for name in ("reward", "value", "terminated", "acted", "advantage")
         )
-        advantage.copy_(advantages(reward, value, terminated, acted, self.config.discount, self.config.gae_lambda))
+        advantage.copy_(advantages(reward, value, terminated, acted, self.settings.discount, self.settings.gae_lambda))
         passes = -(-count // len(samples))
         order = [torch.randperm(len(samples), generator=random, device=samples.device) for _ in range(passes)]
         return samples[torch.cat(order)[:count]]
 
-    def anneal(self, progress: float) -> None:
-        super().anneal(progress)
-        self.entropy_weight.fill_(self.config.entropy.linear(progress))
+    def loss(self, samples: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        buffer, settings, mirror = self.buffer, self.settings, self.settings.mirror
+        inputs, choice = buffer.inputs(samples), buffer.take("choice", samples)[:, None]
+        advantage, old_log_policy = buffer.take("advantage", samples), buffer.take("log_policy", samples)
+        estimates = self.model(inputs)
+        log_policy, policy, taken = estimates.log_policy, estimates.policy, estimates.q(choice)
+        critic_loss = (buffer.take("value", samples) + advantage - taken).square().mean()
+
+        entropy = -(policy * log_policy).sum() / len(samples)
+        change = (policy * (log_policy - old_log_policy)).sum() / len(samples)  # KL(new, old)
+        if mirror and mirror.estimate == "critic":
+            q = estimates.advantage.detach()  # the step ignores a shift
+            goal = mirror_step(old_log_policy, q, mirror.alpha, self.entropy_weight, mirror.eta, inputs.action_mask)
+            actor_loss = torch.where(inputs.action_mask, goal.exp() * (goal - log_policy), 0).sum() / len(samples)
+        else:
+            ratio = (log_policy.gather(1, choice) - old_log_policy.gather(1, choice))[:, 0].exp()
+            scaled = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+            if mirror:
+                gain = (ratio * scaled).mean() - change / mirror.alpha
+            else:
+                gain = torch.minimum(ratio * scaled, ratio.clamp(1 - settings.clip, 1 + settings.clip) * scaled).mean()
+            actor_loss = -gain - self.entropy_weight * entropy
+        metrics = {"critic_loss": critic_loss, "actor_loss": actor_loss, "mean_q": taken.mean(), "entropy": entropy}
+        return actor_loss + settings.critic_weight * critic_loss, metrics | {"policy_change": change}
+
+    def anneal(self, progress: float) -> dict[str, float]:
+        weight = self.settings.entropy.at(progress)
+        self.entropy_weight.fill_(weight)
+        return super().anneal(progress) | {"entropy": weight}
+
+    def after_learning(self) -> None:
+        self.buffer.keep_newest()
+
+    def unused_keys(self) -> dict[str, str]:
+        unused = super().unused_keys()
+        if self.settings.mirror:
+            unused["algo.clip"] = "algo.mirror takes the place of the clipped ratio"
+        if not self.model.mean_field.size:
+            unused["algo.field_in_actor"] = "there is no mean field"
+        return unused

@@ -1,59 +1,100 @@
 """What the learners share: minibatches, gradients averaged over ranks, and a CUDA graph round the loss."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, ClassVar
 
 import torch
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SerializeAsAny
 from torch import Tensor
 
-from mfrl.learners.experience import Experience
-from mfrl.models.networks import Network
+from mfrl.core.errors import InputError
+from mfrl.core.parts import Part, Registry
+from mfrl.core.settings import Schedule
+from mfrl.core.settings import Settings as BaseSettings
+from mfrl.learners.buffer import Job, StepBuffer
+from mfrl.models.acting import Pass
+from mfrl.models.mean_fields import MEAN_FIELDS, MeanField
+from mfrl.models.model import Model as BaseModel
+from mfrl.models.networks import NETWORKS, Network
 from mfrl.models.optimiser import Optimiser
-from mfrl.training.config import LearnerConfig
+
+LEARNERS: Registry["Learner"] = Registry("learner", "algo.learner")
+MeanFieldSettings = Annotated[SerializeAsAny[MeanField.Settings], BeforeValidator(MEAN_FIELDS.settings)]
+NetworkSettings = Annotated[SerializeAsAny[Network.Settings], BeforeValidator(NETWORKS.settings)]
 
 
-class Learner(ABC):
-    figure_names: tuple[str, ...]
+class Learner(Part, ABC):
+    registry = LEARNERS
+    Model: ClassVar[type[BaseModel]]
 
-    def __init__(
-        self, network: Network, config: LearnerConfig, experience: Experience, owned: Tensor, batch_size: int
-    ) -> None:
-        """`owned`, bool (S,), marks the slots that this learner plays and learns from."""
-        self.network, self.shared_config, self.experience, self.owned = network, config, experience, owned
-        self.optimiser = Optimiser(network, config.learning_rate.start, config.max_grad_norm)
-        self.batch = torch.zeros(batch_size, dtype=torch.int64, device=owned.device)
-        self.totals = torch.zeros(len(self.figure_names), device=owned.device)
-        self.owed = torch.zeros((), dtype=torch.float64)  # updates, of which the fraction carries over
-        self.compiled_loss = self.loss
+    class Settings(BaseSettings):
+        name: str  # the method's, for people
+        learner: str
+        discount: float = Field(ge=0, le=1)
+        learning_rate: Schedule
+        max_grad_norm: PositiveFloat
+        reuse: float = Field(gt=0, le=100)
+        rollout: PositiveInt
+        mean_field: MeanFieldSettings
+
+    def __init__(self, settings: Any, model: Any, job: Job) -> None:
+        self.settings, self.model = settings, model.eval()
+        self.buffer = self.make_buffer(job)
+        self.optimiser = Optimiser(model, settings.learning_rate.start, settings.max_grad_norm)
+        self.weights = self.optimiser.trained
+        self.batch = torch.zeros(job.batch_size, dtype=torch.int64, device=job.slots.device)
+        self._owed = torch.zeros((), dtype=torch.float64, device="cpu")  # updates, of which the fraction carries over
+        self._totals: dict[str, Tensor] = {}
+        self._compiled: Callable | None = None
         self._graph: torch.cuda.CUDAGraph | None = None
 
     @abstractmethod
-    def loss(self, samples: Tensor) -> tuple[Tensor, Tensor]:
-        """The loss, and the values of `figure_names`. Tensors in, tensors out, so that a graph can hold it."""
+    def make_buffer(self, job: Job) -> StepBuffer: ...
 
     @abstractmethod
     def draw(self, samples: Tensor, count: int, random: torch.Generator) -> Tensor:
-        """`count` of `samples` to train on."""
+        """`count` of the buffer's `samples` to train on."""
 
-    def compile(self) -> None:
-        self.compiled_loss = torch.compile(self.loss, fullgraph=True, dynamic=False)
+    @abstractmethod
+    def loss(self, samples: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss, and scalars for the dashboard. Tensors in, tensors out, so that a graph can hold it."""
 
-    def anneal(self, progress: float) -> None:
-        self.optimiser.learning_rate = self.shared_config.learning_rate.linear(progress)
+    def anneal(self, progress: float) -> dict[str, float]:
+        """Follow the schedules to the share of the budget that is spent, and return their values."""
+        self.optimiser.learning_rate = self.settings.learning_rate.at(progress)
+        return {"learning_rate": self.optimiser.learning_rate}
 
-    def after_update(self) -> None:  # noqa: B027 (optional)
+    def store(self, passes: Sequence[Pass], by_slot: Mapping[str, Tensor]) -> None:
+        self.buffer.add(passes, by_slot)
+
+    def after_update(self) -> None:
         pass
 
-    def learn(self, fresh: float, random: torch.Generator, average: Callable[[Tensor], None]) -> dict[str, float]:
-        """Train in proportion to the number of `fresh` samples, and return the mean of each figure."""
-        self.owed += fresh * self.shared_config.reuse / len(self.batch)
-        updates = int(self.owed)
-        self.owed -= updates
-        if not updates:
-            return {}
-        samples = self.experience.samples(self.owned)
+    def after_learning(self) -> None:
+        pass
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors that a checkpoint holds, besides the buffer's."""
+        return {**self.weights.state(), **self.optimiser.state(), "owed": self._owed}
+
+    def unused_keys(self) -> dict[str, str]:
+        return self.model.unused_keys()
+
+    def compile(self) -> None:
+        self._compiled = torch.compile(type(self).loss, fullgraph=True, dynamic=False)
+
+    def learn(
+        self, fresh: float, random: torch.Generator, average: Callable[[Tensor], None]
+    ) -> dict[str, tuple[float, int]]:
+        """Train in proportion to the number of `fresh` samples. Returns each metric's total, and the updates."""
+        self._owed += fresh * self.settings.reuse / len(self.batch)
+        updates = int(self._owed)
+        self._owed -= updates
+        samples = self.buffer.samples() if updates else self.batch[:0]
         drawn = self.draw(samples, updates * len(self.batch), random).view(updates, -1) if len(samples) else None
-        self.totals.zero_()
+        for total in self._totals.values():
+            total.zero_()
         for update in range(updates):
             if drawn is None:  # this rank has nothing to add, but the others wait for it
                 self.optimiser.gradient.zero_()
@@ -63,12 +104,40 @@ class Learner(ABC):
             average(self.optimiser.gradient)
             self.optimiser.step()
             self.after_update()
-        return dict(zip(self.figure_names, (self.totals / updates).tolist(), strict=True))
+        for statistic in filter(Tensor.is_floating_point, self.weights.buffers().values()) if updates else ():
+            average(statistic)
+        self.after_learning()
+        totals = torch.stack([*self._totals.values()]).tolist() if drawn is not None else []
+        return {name: (total, updates) for name, total in zip(self._totals, totals, strict=False)}
+
+    def try_out(self) -> None:
+        """Find one gradient on the first step, so that a faulty part shows before the run begins."""
+        self.batch.copy_(torch.arange(len(self.batch), device=self.batch.device) % len(self.buffer.slots))
+        self.find_gradient()
+        if not self._totals["loss"].isfinite():
+            self.blame()
+            raise InputError(f"the loss of {self.label()} is not finite")
+
+    def blame(self) -> None:
+        """If the last batch shows why a loss was not finite, say so."""
+        if not self.buffer.fields["reward"].isfinite().all():
+            raise InputError("the environment paid a reward that is not finite")
+        self.model.blame(self.buffer.inputs(self.batch))
 
     def _gradient(self) -> None:
-        loss, figures = self.compiled_loss(self.batch)
-        self.optimiser.backward(loss + self.network.mean_field.penalty())
-        self.totals += figures
+        self.model.train()
+        result = (self._compiled or type(self).loss)(self, self.batch)
+        self.model.eval()
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+            raise InputError(f"the loss of {self.label()} should return a tensor and a dict of metrics")
+        loss, metrics = result
+        if not all(isinstance(each, Tensor) and each.dim() == 0 for each in (loss, *metrics.values())):
+            raise InputError(f"the loss of {self.label()}, and each of its metrics, should be a tensor of one number")
+        self.optimiser.backward(loss + self.model.mean_field.penalty())
+        for name, value in {"loss": loss, **metrics}.items():
+            if name not in self._totals:
+                self._totals[name] = loss.new_zeros(())
+            self._totals[name] += value.detach()
 
     def find_gradient(self) -> None:
         """Of the loss on `self.batch`."""
@@ -81,11 +150,10 @@ class Learner(ABC):
             with torch.cuda.stream(stream):  # libraries must set up before a capture, on a stream of its own
                 self._gradient()
             torch.cuda.current_stream().wait_stream(stream)
-            self.totals.zero_()
             self._graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
                 self._gradient()
         self._graph.replay()
 
-    def state(self) -> dict[str, Tensor]:
-        return {**self.optimiser.state(), "owed": self.owed, "temperature": self.network.temperature}
+
+LearnerSettings = Annotated[SerializeAsAny[Learner.Settings], BeforeValidator(LEARNERS.settings)]

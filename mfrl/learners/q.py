@@ -1,50 +1,97 @@
 """MF-Q: off-policy, from a replay buffer, toward the mean-field value of a target network."""
 
 import copy
+from typing import Any
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
+from mfrl.core.parts import register
+from mfrl.core.settings import Cooling
+from mfrl.envs.observers import Inputs, Spec
 from mfrl.learners.base import Learner
-from mfrl.learners.experience import Experience
-from mfrl.models.networks import Network
-from mfrl.models.optimiser import flatten_parameters
-from mfrl.training.config import QConfig
+from mfrl.learners.buffer import Job, StepBuffer
+from mfrl.models.model import Estimates, Model, head, masked_softmax
+from mfrl.models.weights import Weights
 
 
+def boltzmann(q: Tensor, action_mask: Tensor, temperature: Tensor | float) -> Estimates:
+    """The policy softmax(Q / temperature), and the mean-field value under it. `q` is (B, A)."""
+    log_policy, policy = masked_softmax(q / temperature, action_mask)
+    return Estimates(log_policy, policy, (policy * q).sum(1), q)
+
+
+class QModel(Model):
+    """Q(s, a, mean field) from a duelling head, and Boltzmann's policy over it."""
+
+    temperature: Tensor
+
+    def __init__(self, spec: Spec, algo: Any, network: Any, precision: str | None = None) -> None:
+        super().__init__(spec, algo, network, precision)
+        self.register_buffer("temperature", torch.tensor(algo.temperature.start))
+        self.duel = head(self.critic.size, 1 + spec.actions)
+
+    def q(self, inputs: Inputs) -> Tensor:
+        """(B, A)."""
+        _, hidden, scores = self.encode(inputs)
+        base, advantage = self.duel(hidden).split([1, self.spec.actions], 1)
+        q = advantage + (base - advantage.mean(1, keepdim=True))
+        return q if scores is None else q + scores
+
+    def forward(self, inputs: Inputs) -> Estimates:
+        return boltzmann(self.q(inputs), inputs.action_mask, self.temperature)
+
+
+@register("q")
 class QLearner(Learner):
-    figure_names = ("critic_loss", "mean_q", "entropy")
+    Model = QModel
 
-    def __init__(
-        self, network: Network, config: QConfig, experience: Experience, owned: Tensor, batch_size: int
-    ) -> None:
-        super().__init__(network, config, experience, owned, batch_size)
-        self.config = config
-        self.target = copy.deepcopy(network).requires_grad_(False)
-        self.target.temperature = network.temperature
-        self.target_weights = flatten_parameters(self.target)
+    class Settings(Learner.Settings):
+        replay: int = Field(ge=2)
+        temperature: Cooling
+        target_rate: float = Field(gt=0, le=1)
 
-    def loss(self, samples: Tensor) -> tuple[Tensor, Tensor]:
-        experience = self.experience
-        ahead = self.target(experience.inputs(experience.following(samples)))
-        future = torch.where(experience.take("terminated", samples), 0, ahead.value)
-        target = experience.take("reward", samples) + self.config.discount * future
+    def __init__(self, settings: Settings, model: QModel, job: Job) -> None:
+        super().__init__(settings, model, job)
+        self.target = copy.deepcopy(model)
+        self.target_weights = Weights(self.target)
 
-        q = self.network.q(experience.take("observation", samples), experience.take("census", samples))
-        taken = q.gather(1, experience.take("choice", samples)[:, None])[:, 0]
-        loss = (target - taken).square().mean()
-        entropy = -(ahead.policy * ahead.log_policy).sum() / len(samples)
-        return loss, torch.stack([loss, taken.mean(), entropy]).detach()
+    def make_buffer(self, job: Job) -> StepBuffer:
+        return StepBuffer(job, self.settings.replay)
 
     def draw(self, samples: Tensor, count: int, random: torch.Generator) -> Tensor:
         return samples[torch.randint(len(samples), (count,), generator=random, device=samples.device)]
 
-    def anneal(self, progress: float) -> None:
-        super().anneal(progress)
-        self.network.temperature.fill_(self.config.temperature.geometric(progress))
+    def next_value(self, inputs: Inputs) -> Tensor:
+        """(B,): the mean-field value of the next state. No gradient flows through it."""
+        return self.target(inputs).value
+
+    def loss(self, samples: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        buffer = self.buffer
+        with torch.no_grad():
+            future = self.next_value(buffer.inputs(buffer.following(samples)))
+        self.check_shape(future, len(samples))
+        future = torch.where(buffer.take("terminated", samples), 0, future)
+        target = buffer.take("reward", samples) + self.settings.discount * future
+
+        inputs = buffer.inputs(samples)
+        q = self.model.q(inputs)
+        taken = q.gather(1, buffer.take("choice", samples)[:, None])[:, 0]
+        loss = (target - taken).square().mean()
+        log_policy, policy = masked_softmax(q.detach() / self.model.temperature, inputs.action_mask)
+        entropy = -(policy * log_policy).sum() / len(samples)
+        return loss, {"critic_loss": loss, "mean_q": taken.mean(), "entropy": entropy}
+
+    def anneal(self, progress: float) -> dict[str, float]:
+        temperature = self.settings.temperature.at(progress)
+        for model in (self.model, self.target):
+            model.temperature.fill_(temperature)
+        return super().anneal(progress) | {"temperature": temperature}
 
     def after_update(self) -> None:
-        self.target_weights.lerp_(self.optimiser.weights, self.config.target_rate)
+        self.target_weights.vector.lerp_(self.weights.vector, self.settings.target_rate)
+        self.target_weights.copy_buffers(self.weights)
 
     def state(self) -> dict[str, Tensor]:
-        return {**super().state(), "target": self.target_weights}
+        return super().state() | {f"target.{name}": tensor for name, tensor in self.target_weights.state().items()}

@@ -1,50 +1,96 @@
-"""Networks choosing actions for their agents. S = W * N is the number of slots."""
+"""Models choosing for their agents, in waves. Shapes: S = W * N slots, B rows of them."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from mfrl.envs.worlds import Sensor
-from mfrl.models.networks import Estimates, Inputs, Network, sample
+from mfrl.envs.observers import Inputs, Neighbourhood, Observation
+from mfrl.models.model import Model
 
-CHUNK = {"cpu": 2**12, "cuda": 2**20}  # rows per pass through a network, which bounds memory
+CHUNK = {"cpu": 2**12, "cuda": 2**20}  # rows per pass through a model, which bounds memory
+AT_ONCE = Neighbourhood()
 
 
-class Seat(NamedTuple):
-    """A network, and the agents that it plays."""
+class Assignment(NamedTuple):
+    """A model, and the agents that it plays."""
 
-    network: Network
+    model: Model
     slots: Tensor  # int64, into S, in order
 
     @classmethod
-    def at(cls, network: Network, mask: Tensor) -> "Seat":
-        return cls(network, mask.reshape(-1).nonzero()[:, 0])
+    def of(cls, model: Model, mask: Tensor) -> "Assignment":
+        return cls(model, mask.reshape(-1).nonzero()[:, 0])
+
+
+class Pass(NamedTuple):
+    """Some agents' way through a model."""
+
+    rows: Tensor  # int64 (B,), into S
+    inputs: Inputs
+    choice: Tensor  # int64 (B,)
+    recorded: dict[str, Tensor]  # (B, ...) each
+
+
+class Decision(NamedTuple):
+    actions: Tensor  # int64 (W, N), as the worlds take them
+    order: Tensor | None  # int64 (W, N): who chose before whom, if there were waves
+    passes: list[list[Pass]]  # by assignment
 
 
 @torch.no_grad()
 def decide(
-    sensor: Sensor,
-    seats: Sequence[Seat],
-    alive: Tensor,
-    random: torch.Generator,
-    record: Callable[[Tensor, Estimates], None] | None = None,
-) -> tuple[Inputs, Tensor]:
-    """What every slot was shown, each (S, ...), and the choices (W, N). `record` receives rows and their estimates.
+    observation: Observation, assignments: Sequence[Assignment], alive: Tensor, random: torch.Generator
+) -> Decision:
+    """Each living agent goes through its model once, and sees what the waves before its own have chosen.
 
-    Agents first act on the last mean action. With more iterations, their choices give the next, and they choose again.
+    With iterations in place of waves, all choose at once, and then again on those choices. The last ones count.
     """
-    observation, allowed = (part.flatten(0, 1) for part in sensor.read())
+    plan = assignments[0].model.neighbourhood or AT_ONCE
+    choices = torch.zeros(alive.shape, dtype=torch.int64, device=alive.device)
+    order = torch.zeros_like(choices) if plan.waves > 1 else None
+    queues = [_queue(assignment.slots, alive, order, random).tensor_split(plan.waves) for assignment in assignments]
+    for turn in range(plan.iterations * plan.waves):
+        wave = turn % plan.waves
+        if wave == 0:
+            passes: list[list[Pass]] = [[] for _ in assignments]
+        latest = []
+        for (model, _), queue, own in zip(assignments, queues, passes, strict=True):
+            for rows in queue[wave].split(CHUNK[alive.device.type]) if len(queue[wave]) else ():
+                latest.append(_choose(model, rows, observation.inputs(rows, wave), random))
+                own.append(latest[-1])
+        for made in latest if turn + 1 < plan.iterations * plan.waves else ():
+            observation.announce(made.rows, made.choice)
+    for own in filter(None, passes):
+        choices.put_(torch.cat([made.rows for made in own]), torch.cat([made.choice for made in own]))
+    return Decision(observation.actions(choices), order, passes)
+
+
+def _queue(slots: Tensor, alive: Tensor, order: Tensor | None, random: torch.Generator) -> Tensor:
+    """Those who choose. With `order`, they are shuffled, and their places are noted there."""
     # The CPU skips the dead. A GPU does not, so that shapes stay fixed and the host need not wait.
-    rows = [seat.slots if alive.is_cuda else seat.slots[alive.view(-1)[seat.slots]] for seat in seats]
-    choices = torch.zeros_like(alive, dtype=torch.int64)
-    for iteration in range(seats[0].network.iterations):
-        inputs = Inputs(observation, sensor.census(choices if iteration else None).flatten(0, 1), allowed)
-        for seat, playing in zip(seats, rows, strict=True):
-            for chunk in playing.split(CHUNK[alive.device.type]):
-                estimates = seat.network(Inputs(*(part.index_select(0, chunk) for part in inputs)))
-                choices.view(-1)[chunk] = sample(estimates.policy, random)
-                if record:
-                    record(chunk, estimates)
-    return inputs, choices
+    rows = slots if alive.is_cuda else slots[alive.take(slots)]
+    if order is not None:
+        rows = rows[torch.randperm(len(rows), generator=random, device=rows.device)]
+        order.put_(rows, torch.arange(len(rows), device=rows.device))
+    return rows
+
+
+def _choose(model: Model, rows: Tensor, inputs: Inputs, random: torch.Generator) -> Pass:
+    estimates = model(inputs)
+    if not rows.is_cuda and math.isnan(estimates.policy.sum()):  # on a GPU the loss shows it, with no wait here
+        model.blame(inputs)
+        raise FloatingPointError("the policy is not finite: look for huge rewards, or try a lower algo.learning_rate")
+    recorded = {name: getattr(estimates, name) for name in model.recorded}
+    return Pass(rows, inputs, sample(estimates.policy, random), recorded)
+
+
+def sample(policy: Tensor, random: torch.Generator) -> Tensor:
+    """One action per row of `policy` (B, A). On the CPU random numbers are dear, and on a GPU short running sums."""
+    if policy.is_cuda:
+        return (policy / torch.empty_like(policy).exponential_(generator=random)).argmax(1)
+    cumulative = policy.cumsum(1)
+    draw = (1 - torch.rand(len(policy), 1, generator=random, device=policy.device)) * cumulative[:, -1:]
+    return torch.searchsorted(cumulative, draw)[:, 0].clamp_(max=policy.shape[1] - 1)

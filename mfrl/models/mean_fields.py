@@ -1,51 +1,207 @@
-"""From a count of neighbours to a network's input: their mean action, or a learned mean embedding."""
+"""From an agent's neighbours to what its network is told of them. Shapes: B rows, A actions."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from typing import Any, Literal, NamedTuple
 
+import pydantic
 import torch
 from torch import Tensor, nn
 
-from mfrl.models.embeddings import Embedding, Identity, Neural
-from mfrl.training.config import MeanFieldConfig
+from mfrl.core.parts import Part, Registry, register
+from mfrl.core.settings import Settings as BaseSettings
+from mfrl.core.settings import parse
+from mfrl.envs.observers import Neighbourhood, Spec
+from mfrl.models.embeddings import Neural
+
+MEAN_FIELDS: Registry["MeanField"] = Registry("mean field", "algo.mean_field.kind")
+
+
+class Field(NamedTuple):
+    vector: Tensor  # (B, size), for the network
+    scores: Tensor | None = None  # (B, A), added to each action's Q or logit
+    promised: Tensor | None = None  # (B, targets): the hits that allies have chosen, for the scorer of attacks
+
+
+class MeanField(Part, nn.Module, ABC):
+    registry = MEAN_FIELDS
+    size: int  # of the vector
+    is_for_actor = True  # unless `algo.field_in_actor` says otherwise. The critic always sees it
+
+    class Settings(BaseSettings):
+        kind: str
+
+    def __init__(self, settings: Any, spec: Spec) -> None:
+        super().__init__()
+        self.settings, self.spec = settings, spec
+
+    @classmethod
+    def neighbourhood(cls, settings: Any) -> Neighbourhood | None:
+        """What to ask of the observer. By default, counts of the last actions."""
+        return Neighbourhood()
+
+    @abstractmethod
+    def forward(self, observation: Tensor, neighbours: Tensor) -> Tensor | Field:
+        """`observation` is (B, features), and `neighbours` is in the form that `neighbourhood` asked for."""
+
+    def penalty(self) -> Tensor | float:
+        """Added to the learner's loss."""
+        return 0.0
+
+
+def _asking(settings: BaseSettings, **fixed: Any) -> Neighbourhood:
+    return parse(
+        Neighbourhood, settings.model_dump(include=set(Neighbourhood.model_fields)) | fixed, "algo.mean_field."
+    )
+
+
+@register("none")
+class NoField(MeanField):
+    size = 0
+
+    @classmethod
+    def neighbourhood(cls, settings: Any) -> None:
+        return None
+
+    def forward(self, observation: Tensor, neighbours: Tensor) -> Tensor:
+        return neighbours
+
+
+class Counted(MeanField):
+    """A field of counts by type, with a block of types for each population of neighbours."""
+
+    def __init__(self, settings: Any, spec: Spec) -> None:
+        super().__init__(settings, spec)
+        self.widths = [len(types) for types in spec.neighbour_types]
+        self.size = sum(self.widths)
+
+    def shares(self, counts: Tensor) -> list[Tensor]:
+        """Zero where there are no neighbours."""
+        return [own / own.sum(1, keepdim=True).clamp(min=1) for own in counts.split(self.widths, 1)]
+
+
+@register("action")
+class MeanAction(Counted):
+    """Yang et al.'s: the mean of the neighbours' last actions, one-hot."""
+
+    is_for_actor = False
+
+    class Settings(MeanField.Settings):
+        over: Literal["neighbours", "army"]
+        radius: float
+        iterations: int
+
+    @classmethod
+    def neighbourhood(cls, settings: Any) -> Neighbourhood:
+        return _asking(settings)
+
+    def forward(self, observation: Tensor, neighbours: Tensor) -> Tensor:
+        return joined(self.shares(neighbours))
 
 
 class Population(nn.Module):
-    """The mean, over one population of neighbours, of each one's features."""
+    """Learned features for each type of neighbour. The encoder runs once per type, not once per neighbour."""
 
     types: Tensor
 
-    def __init__(self, types: Tensor, embedding: Embedding) -> None:
+    def __init__(self, types: Tensor, size: int) -> None:
         super().__init__()
         self.register_buffer("types", types, persistent=False)
-        self.embedding = embedding
+        self.embedding = Neural(types.shape[1], size)
 
-    def forward(self, counts: Tensor) -> Tensor:
-        """(B, types) -> (B, size), zero for an agent with no neighbours."""
-        counts = counts.float()
-        # The encoder runs once per type, not once per neighbour.
-        return self.embedding(self.types, counts) / counts.sum(1, keepdim=True).clamp(min=1)
+    def forward(self, weights: Tensor) -> Tensor:
+        """(B, types) -> (B, size)."""
+        return self.embedding(self.types, weights)
 
 
-class MeanField(nn.Module):
-    def __init__(self, neighbour_types: Sequence[Tensor], config: MeanFieldConfig) -> None:
-        super().__init__()
-        self.rank_penalty = config.rank_penalty if config.kind == "learned" else 0
-        embeddings = [
-            Neural(types.shape[1], config.size) if config.kind == "learned" else Identity(types.shape[1])
-            for types in neighbour_types
-        ]
-        self._populations = list(map(Population, neighbour_types, embeddings))
-        self.populations = nn.ModuleList(self._populations)
-        self.widths = [len(types) for types in neighbour_types]
-        self.size = sum(embedding.size for embedding in embeddings)
+class EmbeddingSettings(BaseSettings):
+    size: int = pydantic.Field(ge=2, le=1024)
+    rank_penalty: pydantic.NonNegativeFloat
 
-    def forward(self, census: Tensor) -> Tensor:
-        """(B, types) -> (B, size): each population's mean, side by side."""
-        means = [mean(counts) for mean, counts in zip(self._populations, census.split(self.widths, 1), strict=True)]
-        return torch.cat(means, 1) if len(means) > 1 else means[0]
+
+class Populations(nn.ModuleList):
+    def __init__(self, settings: EmbeddingSettings, spec: Spec) -> None:
+        super().__init__(Population(types, settings.size) for types in spec.neighbour_types)
+        self.rank_penalty, self.size = settings.rank_penalty, settings.size * len(self)
+
+    def forward(self, weights: list[Tensor]) -> Tensor:
+        return joined([population(own) for population, own in zip(self, weights, strict=True)])
 
     def penalty(self) -> Tensor | float:
-        """Keeps a learned embedding from collapsing."""
-        if not self.rank_penalty:
-            return 0.0
-        return self.rank_penalty * sum(each.embedding.penalty(each.types) for each in self._populations)
+        """Keeps the embeddings from collapsing."""
+        populations: Any = self
+        return self.rank_penalty and self.rank_penalty * sum(each.embedding.penalty(each.types) for each in populations)
+
+
+@register("learned")
+class LearnedEmbedding(Counted):
+    """Xie et al.'s: the mean of learned features, here of each neighbour's direction, health and last action."""
+
+    class Settings(EmbeddingSettings, MeanAction.Settings):
+        pass
+
+    def __init__(self, settings: Any, spec: Spec) -> None:
+        super().__init__(settings, spec)
+        self.populations = Populations(settings, spec)
+        self.size = self.populations.size
+
+    @classmethod
+    def neighbourhood(cls, settings: Any) -> Neighbourhood:
+        return _asking(settings, detailed=True)
+
+    def forward(self, observation: Tensor, neighbours: Tensor) -> Tensor:
+        return self.populations(self.shares(neighbours))
+
+    def penalty(self) -> Tensor | float:
+        return self.populations.penalty()
+
+
+@register("intention")
+class Intention(Counted):
+    """What earlier waves have chosen in this step, and how far the waves have come.
+
+    Where actions aim at cells, it is the raw claims on the cell of each of the agent's own. Elsewhere it is a mean.
+    """
+
+    class Settings(MeanField.Settings):
+        waves: int = pydantic.Field(ge=2)
+
+    def __init__(self, settings: Any, spec: Spec) -> None:
+        super().__init__(settings, spec)
+        self.size += 1
+
+    @classmethod
+    def neighbourhood(cls, settings: Any) -> Neighbourhood:
+        return _asking(settings, form="intentions")
+
+    def embed(self, weights: list[Tensor]) -> Tensor:
+        return joined(weights)
+
+    def forward(self, observation: Tensor, neighbours: Tensor) -> Field:
+        counts, wave, targets = neighbours[:, :-1], neighbours[:, -1:], self.spec.targets
+        vector = torch.cat(
+            [self.embed([counts] if self.spec.aimed else self.shares(counts)), wave / self.settings.waves], 1
+        )
+        return Field(vector, promised=counts[:, -targets:] if targets else None)
+
+
+@register("learned_intention")
+class LearnedIntention(Intention):
+    """The same claims, through learned features of where each one lies."""
+
+    class Settings(EmbeddingSettings, Intention.Settings):
+        pass
+
+    def __init__(self, settings: Any, spec: Spec) -> None:
+        super().__init__(settings, spec)
+        self.populations = Populations(settings, spec)
+        self.size = self.populations.size + 1
+
+    def embed(self, weights: list[Tensor]) -> Tensor:
+        return self.populations(weights)
+
+    def penalty(self) -> Tensor | float:
+        return self.populations.penalty()
+
+
+def joined(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts, 1) if len(parts) > 1 else parts[0]

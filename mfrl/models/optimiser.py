@@ -4,12 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-
-def flatten_parameters(module: nn.Module) -> Tensor:
-    """Make `module`'s parameters views of one vector, and return it. Copying a network is then one operation."""
-    weights = nn.utils.parameters_to_vector(module.parameters()).detach()
-    nn.utils.vector_to_parameters(weights, module.parameters())
-    return weights
+from mfrl.models.weights import Weights
 
 
 class Optimiser:
@@ -20,8 +15,8 @@ class Optimiser:
 
     def __init__(self, module: nn.Module, learning_rate: float, max_grad_norm: float) -> None:
         self.learning_rate, self.max_grad_norm = learning_rate, max_grad_norm
-        self.parameters = list(module.parameters())
-        self.weights = flatten_parameters(module)
+        self.trained = Weights(module)
+        self.parameters, self.weights = list(self.trained.parameters.values()), self.trained.vector
         self.gradient = torch.zeros_like(self.weights)
         self.mean, self.square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
         self.steps = self.weights.new_zeros(())
@@ -40,4 +35,4 @@ class Optimiser:
         )  # fmt: skip
 
     def state(self) -> dict[str, Tensor]:
-        return {"weights": self.weights, "mean": self.mean, "square": self.square, "steps": self.steps}
+        return {"mean": self.mean, "square": self.square, "steps": self.steps}

@@ -3,86 +3,76 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import torch
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 from torch import Tensor
 
 from mfrl.core.errors import InputError
+from mfrl.core.parts import Origin
 from mfrl.core.settings import Settings, parse
-from mfrl.envs.battle.engine import Battle
-from mfrl.envs.battle.observed import ObservedBattle
-from mfrl.envs.battle.scenario import Unit
-from mfrl.envs.battle.settings import Senses
-from mfrl.envs.worlds import Sensor, Spec, Worlds
-from mfrl.models.acting import Seat, decide
-from mfrl.models.networks import Network
-from mfrl.runs.directory import POLICY
-from mfrl.runs.files import load_tensors, save_tensors
-from mfrl.training.config import ActorCriticConfig, NetworkConfig, QConfig, TrainConfig
-
-if TYPE_CHECKING:
-    from mfrl.envs.pettingzoo.observations import ObservedGame
+from mfrl.envs.observers import Observation, Spec
+from mfrl.envs.worlds import ENVIRONMENTS, RemoteGame, Worlds
+from mfrl.learners.base import LEARNERS, LearnerSettings, NetworkSettings
+from mfrl.models.acting import Assignment, decide
+from mfrl.models.model import Model
+from mfrl.players.base import Player
+from mfrl.runs import format1
+from mfrl.runs.directory import POLICY, is_meant_as_name
+from mfrl.runs.files import format_of, load_tensors, save_tensors
 
 CHAMPION = Path(__file__).parents[1] / "champion.safetensors"
-Player = Callable[[Tensor], Tensor]  # which agents are mine, bool (W, N) -> actions (W, N)
+NEEDED_TO_PLAY = ("mean field", "network", "learner")
 
 
 class Description(Settings):
     """What a policy's file holds besides the weights."""
 
     env: dict[str, Any]
-    algo: QConfig | ActorCriticConfig = Field(discriminator="learner")
-    network: NetworkConfig
-    networks: int = Field(ge=1)  # one for all, or one per team
-    units: list[Unit] | None  # these two in battle
-    senses: Senses | None
-    own_neighbours: bool = False  # a user's function said who was a neighbour
+    family: str  # of the worlds that it can play
+    trained_in: dict[str, Any]  # what those worlds asked it to keep
+    algo: LearnerSettings
+    network: NetworkSettings
+    models: int = Field(ge=1)  # one for all, or one per team
+    parts: list[Origin]  # the users' own that it was trained with
+    agent_steps: NonNegativeInt | None  # None: trained, for how long is not known
 
 
 class Policy:
     """Call `reset` before each game, and then the policy itself with one army's observations."""
 
-    env_options: dict[str, bool]
-
     def __init__(self, description: Description, weights: Mapping[str, Tensor]) -> None:
         self.description, self.weights = description, weights
-        full_view = description.senses is not None and description.senses.view == "magent2"
-        self.env_options = {"minimap_mode": True, "extra_features": full_view}
-        self._random = torch.Generator().manual_seed(0)
-        self._game: ObservedBattle | ObservedGame | None = None
+        self.neighbourhood = Model.neighbourhood_for(description.algo)
+        self._environment = ENVIRONMENTS[description.family] if description.family else Worlds
+        self.env_options = self._environment.view_options(description.trained_in)
         self.neighbours: Callable | None = None  # for a user's environment, if it was trained with such a function
+        self._random = torch.Generator().manual_seed(0)
+        self._game: RemoteGame | None = None
 
     @classmethod
-    def of(cls, config: TrainConfig, worlds: Worlds, networks: Sequence[Network]) -> "Policy":
-        battle = worlds if isinstance(worlds, Battle) else None
-        description = Description(
-            env=config.env | {"name": battle.scenario.name} if battle else config.env,
-            algo=config.algo,
-            network=config.network,
-            networks=len(networks),
-            units=list(battle.scenario.units) if battle else None,
-            senses=battle.settings.senses(battle.scenario) if battle else None,
-            own_neighbours=worlds.own_neighbours is not None,
-        )
-        weights = torch.nn.ModuleList(networks).state_dict()
-        return cls(description, {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()})
+    def read(cls, details: Mapping[str, Any], weights: Mapping[str, Tensor], path: Path) -> Self:
+        """`details` are a `Description` as plain data."""
+        for part in details.get("parts", ()):
+            if (origin := parse(Origin, part, f"{path} is damaged: parts.")).role in NEEDED_TO_PLAY:
+                origin.require()
+        return cls(parse(Description, details, f"{path} is damaged: "), weights)
 
     def save(self, path: Path) -> None:
         save_tensors(path, self.weights, self.description.model_dump(mode="json"))
 
-    def networks(self, spec: Spec) -> list[Network]:
-        described = self.description
+    def models(self, spec: Spec) -> list[Model]:
+        algo, network = self.description.algo, self.description.network
         with torch.random.fork_rng(devices=[]):
-            networks = [Network(own, described.network, described.algo) for own in spec.each(described.networks)]
-        self.copy_into(networks)
-        return networks
+            models = [LEARNERS[algo.learner].Model(own, algo, network) for own in spec.each(self.description.models)]
+        self.copy_into(models)
+        return [model.eval() for model in models]
 
-    def copy_into(self, networks: Sequence[Network]) -> None:
+    def copy_into(self, models: Sequence[Model]) -> None:
         try:
-            torch.nn.ModuleList(networks).load_state_dict(self.weights)
+            torch.nn.ModuleList(models).load_state_dict(self.weights)
         except RuntimeError:
             described = self.description
             raise InputError(
@@ -92,64 +82,53 @@ class Policy:
 
     def player(self, worlds: Worlds, seed: int = 0) -> Player:
         """This policy, ready to play any of the agents of `worlds`."""
-        described, neighbourhood = self.description, self.description.algo.mean_field.neighbourhood
-        sensor: Sensor
-        if isinstance(worlds, Battle):
-            if described.units != list(worlds.scenario.units):
-                raise InputError(f"a policy trained on env={described.env['name']} cannot play {worlds.scenario.name}")
-            sensor = worlds.sensor(neighbourhood, described.senses)
-        else:
-            sensor = worlds.sensor(neighbourhood)
-        networks = [network.to(worlds.device) for network in self.networks(sensor.spec)]
-        random = torch.Generator(worlds.device).manual_seed(seed)
-        return lambda mine: _play(sensor, networks, mine, worlds.team, random)
+        return self.join(worlds, torch.Generator(worlds.device).manual_seed(seed))
+
+    def join(self, worlds: Worlds, random: torch.Generator) -> Player:
+        return PolicyPlayer(worlds, random, self)
 
     def reset(self, map_size: int | None = None, seed: int | None = None, *, env: Any = None) -> None:
         """A battle policy needs `map_size`. One trained on a user's PettingZoo environment needs that `env`."""
-        described, neighbourhood = self.description, self.description.algo.mean_field.neighbourhood
-        if described.units is not None and described.senses is not None:
-            if map_size is None:
-                raise InputError("a battle policy needs the map's size: call policy.reset(map_size=...)")
-            self._game = ObservedBattle(described.units, described.senses, neighbourhood, map_size)
-        elif described.env["name"] == "pettingzoo":
-            from mfrl.envs.pettingzoo.observations import ObservedGame  # late, because it imports PettingZoo
-
-            if env is None:
-                raise InputError("this policy needs the environment that it plays: call policy.reset(env=env)")
-            if neighbourhood and described.own_neighbours and not self.neighbours:
-                raise InputError("this policy was trained with a neighbour function: set policy.neighbours to it")
-            self._game = ObservedGame(env, self.neighbours, neighbourhood)
-        else:
-            raise InputError(f"this policy is for env={described.env['name']}: play it with policy.player(worlds)")
-        self._networks = self.networks(self._game.sensor.spec)
+        given = {"map_size": map_size, "env": env, "neighbours": self.neighbours}
+        self._game = self._environment.remote(self.description.trained_in, self.neighbourhood, **given)
+        self._models = self.models(self._game.observer.spec)
         if seed is not None:
             self._random.manual_seed(seed)
 
     def __call__(self, observations: Mapping[str, NDArray], infos: Mapping | None = None) -> dict[str, int]:
-        game = self._game
-        if game is None:
+        if self._game is None:
             raise InputError("call policy.reset(...) before each game")
-        if not isinstance(game, ObservedBattle):
-            choose = partial(_play, game.sensor, self._networks, random=self._random)
-            return game.act(observations, infos or {}, choose)
-        actions: dict[str, int] = {}
-        for army in game.armies(observations):
-            mine, team = game.show(army)
-            actions |= game.remember(army, _play(game.sensor, self._networks, mine, team, self._random))
-        return actions
+        return self._game.act(observations, infos or {}, partial(_play, self._models, self._random))
 
 
-def _play(sensor: Sensor, networks: list[Network], mine: Tensor, team: Tensor, random: torch.Generator) -> Tensor:
-    masks = [mine] if len(networks) == 1 else [mine & (team == index) for index in range(len(networks))]
-    _, choices = decide(sensor, list(map(Seat.at, networks, masks)), mine, random)
-    return sensor.actions(choices)
+class PolicyPlayer(Player):
+    """It has its own observer, so it sees as it was trained to, whoever else plays."""
+
+    def __init__(self, worlds: Worlds, random: torch.Generator, policy: Policy) -> None:
+        super().__init__(worlds, random)
+        described = policy.description
+        if described.family != worlds.family:
+            raise InputError(f"a policy trained on env={described.env['name']} cannot play {worlds.label()}")
+        self.observer = worlds.observer(policy.neighbourhood, described.trained_in)
+        self.models = [model.to(worlds.device) for model in policy.models(self.observer.spec)]
+        self.reads_worlds_view, self.sees_rewards = False, self.observer.shows_rewards
+
+    def act(self, mine: Tensor) -> Tensor:
+        return _play(self.models, self.random, self.observer.observe(self.worlds), mine, self.worlds.team)
+
+
+def _play(models: list[Model], random: torch.Generator, observation: Observation, mine: Tensor, team: Tensor) -> Tensor:
+    masks = [mine] if len(models) == 1 else [mine & (team == index) for index in range(len(models))]
+    return decide(observation, list(map(Assignment.of, models, masks)), mine, random).actions
 
 
 def load_policy(run: str | Path) -> Policy:
     """Open a run directory, a policy file, or "champion". Nothing in the file is executed."""
-    path = CHAMPION if run == "champion" else Path(run).expanduser()
+    path = CHAMPION if is_meant_as_name(run, ["champion"]) else Path(run).expanduser()
     path = path / POLICY if path.is_dir() else path
     if not path.is_file():
         raise InputError(f"{run} holds no policy: there is no file {path}")
     weights, details = load_tensors(path)
-    return Policy(parse(Description, details, f"{path} is damaged: "), weights)
+    if format_of(path) == 1:
+        weights, details = format1.policy(weights, details, path)
+    return Policy.read(details, weights, path)

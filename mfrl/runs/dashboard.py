@@ -13,6 +13,8 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import summary
 
+from mfrl.core.settings import flatten
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -48,7 +50,8 @@ class Dashboard:
 
     def hyperparameters(self, config: Mapping[str, Any], metrics: Mapping[str, float], step: int = 0) -> None:
         """Fill the HParams tab. It shows the last value logged for each of `metrics`, which are scalar tags."""
-        for entry in summary.hparams(_flatten(config), dict(metrics)):
+        plain = {key: each if isinstance(each, int | float) else str(each) for key, each in flatten(config).items()}
+        for entry in summary.hparams(plain, dict(metrics)):
             self._write(step=step, summary=entry)
 
     def close(self) -> None:
@@ -56,13 +59,3 @@ class Dashboard:
 
     def _write(self, **fields: Any) -> None:
         self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
-
-
-def _flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        if isinstance(value, Mapping):
-            flat |= _flatten(value, f"{prefix}{key}.")
-        else:
-            flat[prefix + key] = value if isinstance(value, int | float) else str(value)
-    return flat

@@ -1,8 +1,9 @@
 """A run's directory, which one process at a time may write."""
 
+import json
 import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -11,6 +12,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from mfrl.core.errors import InputError
+from mfrl.runs import format1
 from mfrl.runs.files import FORMAT, check_format, write_json, write_text
 
 CONFIG = "config.yaml"
@@ -25,11 +27,12 @@ class RunDirectory:
 
     @classmethod
     @contextmanager
-    def create(cls, path: str | Path) -> Iterator[Self]:
-        """Hold a directory that has no run in it yet."""
+    def create(cls, path: str | Path, *outputs: str) -> Iterator[Self]:
+        """Hold a directory that has no run in it yet, nor any of the further `outputs` that will be written."""
         with cls.hold(path) as run:
             if any((run.path / name).exists() for name in (CONFIG, POLICY, CHECKPOINT, SUMMARY)):
                 raise InputError(f"{path} already holds a run: choose another run_dir (mfrl train resume=DIR goes on)")
+            run.refuse_to_replace(*outputs)
             yield run
 
     @classmethod
@@ -49,6 +52,11 @@ class RunDirectory:
             yield cls(path)
         finally:
             lock.release()
+
+    def refuse_to_replace(self, *names: str) -> None:
+        for name in names:
+            if (self.path / name).exists():
+                raise InputError(f"{self.path} already holds {name}: choose another directory")
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         write_text(
@@ -72,5 +80,24 @@ def read_config(directory: Path) -> dict[str, Any]:
         config = yaml.safe_load(path.read_bytes())
     except yaml.YAMLError as error:
         raise InputError(f"{path} is damaged: {' '.join(str(error).split())}") from None
-    check_format(path, config.pop("format", None) if isinstance(config, dict) else None)
-    return config
+    version = config.pop("format", None) if isinstance(config, dict) else None
+    check_format(path, version)
+    return format1.config(config, path) if version == 1 else config
+
+
+def read_summary(directory: Path) -> dict[str, Any]:
+    """Empty until the run's first checkpoint."""
+    path = directory / SUMMARY
+    try:
+        return json.loads(path.read_bytes()) if path.exists() else {}
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+
+
+def is_meant_as_name(given: str | Path, names: Container[str]) -> bool:
+    """Whether `given` is one of `names`, and so no path. If a run here has that name too, it could be either."""
+    if isinstance(given, Path) or given not in names:
+        return False
+    if Path(given, POLICY).exists():
+        raise InputError(f"{given} names a player, and also a run here: write ./{given} for the run, or rename it")
+    return True

@@ -16,14 +16,18 @@ from torch import Tensor
 
 from mfrl.core.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path, and move it over `path` once it is safely on disk."""
+def replacing(path: Path, locked: bool = True) -> Iterator[Path]:
+    """Yield a scratch path, and move it over `path` once it is safely on disk.
+
+    Where no lock keeps other writers out, each process has a scratch path of its own.
+    """
+    path = path.resolve()  # a link stays a link
     # A directory, because safetensors adds a private temporary file, which a kill would otherwise leave for good.
-    scratch = path.with_name(f".partial-{path.name}")
+    scratch = path.with_name(f".partial-{path.name}" if locked else f".partial-{os.getpid()}")
     partial = scratch / path.name
     try:
         scratch.mkdir(exist_ok=True)
@@ -62,16 +66,27 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], details: Mapping[str
         save_file(on_host, partial, {"format": str(FORMAT), "details": text, "checksum": _checksum(on_host, text)})
 
 
+def format_of(path: Path) -> int:
+    """Of a file that `load_tensors` has read."""
+    with safe_open(path, "pt") as file:
+        return int(file.metadata()["format"])
+
+
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """Read back what `save_tensors` wrote."""
+    stranger = f"{path} was not saved by mfrl: to play weights of your own, register a Player and name it in plugins"
+    if path.suffix in (".pt", ".pth", ".pkl", ".ckpt", ".zip", ".onnx", ".py"):
+        raise InputError(stranger)
     try:
         with safe_open(path, "pt") as file:
             header = file.metadata() or {}
-            version = header.get("format", "")
-            check_format(path, int(version) if version.isdigit() else None)
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+            if not header.get("format", "").isdigit():
+                raise InputError(stranger)
+            check_format(path, int(header["format"]))
+            # Copies, or the file would stay mapped, which on Windows blocks the next save.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (not a dict)
     except SafetensorError as error:
-        raise InputError(f"{path} is damaged: {error}") from None
+        raise InputError(f"{path} is damaged, or was not saved by mfrl: {error}") from None
     if header.get("checksum") != _checksum(tensors, header.get("details", "")):
         raise InputError(f"{path} is damaged: its checksum does not match")
     return tensors, json.loads(header["details"])

@@ -2,27 +2,21 @@
 
 import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Any, cast
+from typing import Any
 
-import hydra
 import torch
-from hydra.core.global_hydra import GlobalHydra
-from omegaconf import DictConfig, OmegaConf
 
-from mfrl.cli.main import CONFIG_ERRORS, typed_values
-from mfrl.cli.train import resumed
+from mfrl.core.composition import Request, load_plugins
 from mfrl.core.errors import InputError
-from mfrl.core.overrides import explain, quote_paths, quoted
-from mfrl.core.settings import parse
-from mfrl.envs import OTHER_WORLDS, SCENARIOS, Scenario
+from mfrl.core.overrides import as_overrides, prepare, quoted
+from mfrl.envs import ENVIRONMENTS, Scenario
 from mfrl.players.policy import Policy, load_policy
-from mfrl.runs.directory import fresh_path
 from mfrl.training import session
-from mfrl.training.config import PYTHON_OBJECT, TrainConfig
+from mfrl.training.planning import Plan, plan
 
 Environment = str | Scenario | ModuleType | Callable[..., Any]
 
@@ -32,37 +26,35 @@ def train(
 ) -> Policy:
     """Train, write a run directory, and return the policy.
 
-    `env` is a built-in name, a battle `Scenario`, a function that makes a PettingZoo parallel environment, or a
+    `env` is a registered name, a battle `Scenario`, a function that makes a PettingZoo parallel environment, or a
     module (or its name) that has one. `neighbours(env, agent)` lists an agent's neighbours there.
     `overrides` and `keys` are the command's: `train("ising", "env.temperature=1", algo="mfq", seed=3)`.
     """
-    chosen, objects = _describe(env, neighbours)
-    typed = [*_as_overrides(keys), *map(quote_paths, overrides)]
-    composed = _compose(chosen + typed)
-    if composed.resume:
-        values = typed_values(composed, [each for each in chosen if each.startswith("env.id=")] + typed)
-        config = resumed(Path(values.pop("resume")).expanduser(), values)
-    else:
-        values = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
-        del values["resume"]
-        values["run_dir"] = values["run_dir"] or str(fresh_path())
-        values["workers"] = values["workers"] or 1  # forking a notebook is not safe
-        values["env"] |= dict.fromkeys(objects, PYTHON_OBJECT)
-        values["env"] |= {"name": env.name} if isinstance(env, Scenario) else {}
-        config = parse(TrainConfig, values)
-    threads = torch.get_num_threads()
+    planned, threads = plan_call(env, [*as_overrides(keys), *overrides], neighbours), torch.get_num_threads()
     try:
-        session.train(config.holding(objects), resume=bool(composed.resume))
+        session.train(planned)
     except SystemExit as stop:
         if stop.code == 128 + signal.SIGINT:  # a notebook should stop the cell, and not its kernel
             raise KeyboardInterrupt from None
         raise
     finally:
         torch.set_num_threads(threads)
-    policy = load_policy(config.run_dir)
-    if policy.description.own_neighbours:
-        policy.neighbours = neighbours or sys.modules[config.env["id"]].neighbours
+    policy = load_policy(Path(planned.config.run_dir))
+    policy.neighbours = neighbours or getattr(sys.modules.get(planned.config.env.get("id") or ""), "neighbours", None)
     return policy
+
+
+def plan_call(env: Environment | None, typed: Sequence[str], neighbours: Callable[..., Any] | None = None) -> Plan:
+    load_plugins(list(map(prepare, typed)))  # one of them may register `env`
+    chosen, objects = _describe(env, neighbours)
+    request = Request.of("train", [*chosen, *typed])
+    if request.values["resume"]:  # the saved run has the rest of what `env` stands for
+        kept = [
+            each for each in chosen if each.startswith("env.id=") or (isinstance(env, str) and each == f"env={env}")
+        ]
+        request.overrides = [*kept, *typed]
+    request.values["workers"] = request.values["workers"] or 1  # forking a notebook is not safe
+    return plan(request, objects)
 
 
 def _describe(env: Environment | None, neighbours: Callable[..., Any] | None) -> tuple[list[str], dict[str, Any]]:
@@ -74,7 +66,8 @@ def _describe(env: Environment | None, neighbours: Callable[..., Any] | None) ->
     if callable(env):
         return ["env=pettingzoo"], objects | {"parallel_env": env}
     if isinstance(env, Scenario):
-        return ["env=battle", "env.map_size=null", "env.rewards=scenario"], objects | {"scenario": env}
+        own = [f"env.name={quoted(env.name)}", "env.map_size=null", "env.rewards=scenario"]
+        return ["env=battle", *own], objects | {"scenario": env}
     if env is None or isinstance(env, str):
         return [f"env={env}"] if env else [], objects
     raise InputError(
@@ -83,38 +76,4 @@ def _describe(env: Environment | None, neighbours: Callable[..., Any] | None) ->
 
 
 def _names_a_module(name: str) -> bool:
-    built_in = name in SCENARIOS or name in OTHER_WORLDS
-    return not built_in and ("." in name or Path(f"{name}.py").exists() or find_spec(name) is not None)
-
-
-def _as_overrides(keys: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in keys.items():
-        if isinstance(value, Mapping) and prefix + key != "env.options":
-            yield from _as_overrides(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}={_literal(value)}"
-
-
-def _literal(value: Any) -> str:
-    """`value` in Hydra's grammar."""
-    if isinstance(value, str | Path):
-        return quoted(str(value))
-    if isinstance(value, Mapping):
-        return "{" + ",".join(f"{key}:{_literal(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, Sequence):
-        return "[" + ",".join(map(_literal, value)) + "]"
-    return "null" if value is None else str(value)
-
-
-def _compose(overrides: list[str]) -> DictConfig:
-    callers = GlobalHydra.instance().hydra  # the caller may be a Hydra program too
-    GlobalHydra.instance().clear()
-    try:
-        with hydra.initialize_config_module("mfrl.conf", version_base="1.3"):
-            config = hydra.compose("train", overrides)
-        OmegaConf.resolve(config)
-        return config
-    except CONFIG_ERRORS as error:
-        raise InputError(explain(error)) from None
-    finally:
-        GlobalHydra.instance().hydra = callers
+    return name not in ENVIRONMENTS and ("." in name or Path(f"{name}.py").exists() or find_spec(name) is not None)

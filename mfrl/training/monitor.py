@@ -8,6 +8,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Self
 
+import torch
+
 from mfrl.runs.dashboard import Dashboard
 from mfrl.runs.directory import SUMMARY, RunDirectory
 from mfrl.runs.display import Display
@@ -67,17 +69,19 @@ class Monitor:
         steps, seconds = progress.agent_steps - self._logged[0], progress.seconds - self._logged[1]
         if self._first or seconds >= LOG_SECONDS or trainer.spent >= 1:
             self._first, self._logged = False, (progress.agent_steps, progress.seconds)
-            figures = trainer.means.drain() | trainer.stopwatch.drain() | trainer.schedules()
-            self.dashboard.scalars(figures | {"time/agent_steps_per_second": steps / seconds}, progress.agent_steps)
+            schedules = {f"schedule/{name}": value for name, value in trainer.schedules.items()}
+            metrics = trainer.means.drain() | trainer.stopwatch.drain() | schedules
+            self.dashboard.scalars(metrics | {"time/agent_steps_per_second": steps / seconds}, progress.agent_steps)
             self.display.show(trainer.spent, progress.seconds, progress.agent_steps / progress.seconds, self._note)
 
     def _log_report(self, final: bool) -> tuple[dict[str, float], tuple[str, ...]]:
-        report, step = self._report(final), self.trainer.progress.agent_steps
+        with torch.random.fork_rng(devices=[]):
+            report, step = self._report(final), self.trainer.progress.agent_steps
         self._note = report.note
-        self.dashboard.scalars(report.figures, step)
+        self.dashboard.scalars(report.metrics, step)
         if report.film:
             self.dashboard.picture("replay", report.film, step)
-        return report.figures, report.lines
+        return report.metrics, report.lines
 
     def write_summary(self, results: dict[str, float] | None = None) -> None:
         totals = asdict(self.trainer.progress)
@@ -86,9 +90,9 @@ class Monitor:
 
     def finish(self) -> None:
         progress, path = self.trainer.progress, shlex.quote(str(self.run.path))
-        figures, lines = self._log_report(final=True)
-        self.write_summary(figures)
-        self.dashboard.hyperparameters(self.trainer.config.model_dump(mode="json"), figures, progress.agent_steps)
+        metrics, lines = self._log_report(final=True)
+        self.write_summary(metrics)
+        self.dashboard.hyperparameters(self.trainer.config.model_dump(mode="json"), metrics, progress.agent_steps)
         self.display.say(f"Trained for {progress.agent_steps:,} agent-steps in {progress.seconds:,.0f} s.")
         self.display.say(*(f"  {line}" for line in lines))
         self.display.say(f"Open the dashboard with: {tensorboard_command()} --logdir {path}")

@@ -1,103 +1,105 @@
-"""A training run from start to end: its directory, its processes, its checkpoints and the signals that stop it."""
+"""A training run from start to end: its directory, its processes and its checkpoints."""
 
 import shlex
 import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+import torch
+
 from mfrl.core.errors import InputError
 from mfrl.players.policy import load_policy
-from mfrl.runs.directory import CHECKPOINT, POLICY, RunDirectory
-from mfrl.runs.files import load_tensors, save_tensors
-from mfrl.training.config import TrainConfig
-from mfrl.training.machine import rank_device, suit
+from mfrl.players.roster import Entry, find_player
+from mfrl.runs.directory import CHECKPOINT, POLICY, RunDirectory, read_config
+from mfrl.training.assembly import assemble
+from mfrl.training.checkpoint import Checkpoint, save_checkpoint
+from mfrl.training.communicator import Communicator, joined
+from mfrl.training.config import Budget
+from mfrl.training.defaults import rank_device
 from mfrl.training.monitor import Monitor, Pace
-from mfrl.training.ranks import Ranks, joined
+from mfrl.training.planning import Plan
+from mfrl.training.signals import Signals
 from mfrl.training.trainer import Trainer
 
 
-def train(config: TrainConfig, resume: bool = False) -> None:
-    config = suit(config)
-    assert config.workers
-    work = partial(_work, config, resume)
-    with joined(config.workers, rank_device(config.device), work) as ranks:
-        work(ranks)
+def train(plan: Plan) -> None:
+    assert plan.config.workers
+    work = partial(_work, plan)
+    with joined(plan.config.workers, rank_device(plan.config.device), plan.config.plugins, work) as communicator:
+        work(communicator)
 
 
-def _work(config: TrainConfig, resume: bool, ranks: Ranks) -> None:
-    checkpoint = Path(config.run_dir).expanduser() / CHECKPOINT
-    resume_from = checkpoint if resume and checkpoint.exists() else None
-    start = load_policy(config.init_from) if config.init_from and not resume_from else None
-    trainer = Trainer(config, ranks, start)
-    if not resume_from:
-        trainer.past_selves.admit([load_policy(rival) for rival in config.self_play.rivals])
-    trainer.warm_up()
-    if not ranks.leads:
-        _restore(trainer, resume_from)
-        _loop(trainer, None)
-        return
-    # Only now, with everything checked, does the run get a directory.
-    with (RunDirectory.hold if resume else RunDirectory.create)(config.run_dir) as run:
-        _restore(trainer, resume_from)
+def _work(plan: Plan, communicator: Communicator) -> None:
+    config, directory = plan.config, Path(plan.config.run_dir).expanduser()
+    with ExitStack() as held, torch.random.fork_rng(devices=[]):
+        run = held.enter_context(RunDirectory.hold(directory)) if plan.resumes and communicator.leads else None
+        trainer, rivals = _prepare(plan, communicator, directory)
+        if not communicator.leads:
+            _loop(trainer, rivals, directory, None)
+            return
+        # Only now, with everything checked, does a new run get a directory.
+        run = run or held.enter_context(RunDirectory.create(directory))
         run.write_config(config.model_dump(mode="json"))
-        trainer.policy().save(run.path / POLICY)
+        trainer.policy().save(directory / POLICY)
         with Monitor(trainer, run) as monitor:
-            stopped_by = _loop(trainer, monitor)
+            if trainer.progress.agent_steps and trainer.spent < 1:
+                monitor.write_summary()
+            stopped_by = _loop(trainer, rivals, directory, monitor)
             if not stopped_by:
                 monitor.finish()
                 return
-            monitor.display.say(f"Stopped and saved. Go on with: mfrl train resume={shlex.quote(str(run.path))}")
+            again = [f"resume={shlex.quote(str(directory))}"]
+            again += [shlex.quote(f"plugins=[{','.join(config.plugins)}]")] if config.plugins else []
+            again += [f"env.id={config.env['id']}"] if config.env.get("id") else []
+            monitor.display.say(f"Stopped and saved. Go on with: mfrl train {' '.join(again)}")
     raise SystemExit(128 + stopped_by)
 
 
-def _loop(trainer: Trainer, monitor: Monitor | None) -> int:
+def _prepare(plan: Plan, communicator: Communicator, directory: Path) -> tuple[Trainer, list[Entry]]:
+    """A trainer that is ready for its first iteration or its next, and its rivals. Nothing is written."""
+    config, has_checkpoint = plan.config, plan.resumes and (directory / CHECKPOINT).exists()
+    trainer = assemble(
+        config, communicator, load_policy(config.init_from) if config.init_from and not has_checkpoint else None
+    )
+    checkpoint = Checkpoint(directory / CHECKPOINT, trainer) if has_checkpoint else None
+    rivals = checkpoint.rivals if checkpoint else list(map(find_player, config.self_play.rivals))
+    trainer.warm_up([rival.contestant for rival in rivals])
+    if checkpoint:
+        checkpoint.restore()
+        if communicator.leads:
+            _keep_the_record_true(trainer, directory)
+    return trainer, rivals
+
+
+def _keep_the_record_true(trainer: Trainer, directory: Path) -> None:
+    progress, saved = trainer.progress, read_config(directory)
+    if trainer.spent >= 1 and any(saved[key] != getattr(trainer.config, key) for key in Budget.model_fields):
+        raise InputError(
+            f"{directory} has already spent that budget, with {progress.agent_steps:,} agent-steps in "
+            f"{progress.seconds / 60:.3g} minutes: a budget on resume is the total, so give a larger one"
+        )
+    if (directory / POLICY).exists() and (load_policy(directory).description.agent_steps or 0) > progress.agent_steps:
+        raise InputError(f"the checkpoint in {directory} is older than its policy: move one of them away")
+
+
+def _loop(trainer: Trainer, rivals: Sequence[Entry], directory: Path, monitor: Monitor | None) -> int:
     """Train until the budget is spent, or until a signal, whose number it returns."""
     started, stop = time.perf_counter() - trainer.progress.seconds, False
     saves = Pace(trainer.config.checkpoint_seconds, 0.02)
-    with _caught_signals() as caught:
+    with Signals() as signals:
         while trainer.spent < 1 and not stop:
-            stop, save = trainer.iterate(started, [bool(caught), monitor is not None and saves.due])
-            if monitor:
-                monitor.update()
+            due = bool(signals.to_pass_on) or (monitor is not None and saves.due)
+            stop, save = trainer.iterate(started, [bool(signals.stopping), due])
             if save or stop or trainer.spent >= 1:
                 with saves, trainer.stopwatch("save"):
-                    _save(trainer, monitor)
-    return 0 if trainer.spent >= 1 else next(iter(caught), signal.SIGTERM)
-
-
-@contextmanager
-def _caught_signals() -> Iterator[list[int]]:
-    caught: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in numbers}
-    try:
-        yield caught
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def _save(trainer: Trainer, monitor: Monitor | None) -> None:
-    by_rank = trainer.ranks.gather(trainer.state())
-    tensors = {f"{rank}/{name}": tensor for rank, state in enumerate(by_rank) for name, tensor in state.items()}
-    if monitor:
-        save_tensors(monitor.run.path / CHECKPOINT, tensors, asdict(trainer.progress))
-        trainer.policy().save(monitor.run.path / POLICY)
-        monitor.write_summary()
-
-
-def _restore(trainer: Trainer, checkpoint: Path | None) -> None:
-    if checkpoint:
-        tensors, progress = load_tensors(checkpoint)
-        own = f"{trainer.ranks.rank}/"
-        try:
-            trainer.restore(
-                {name.removeprefix(own): t for name, t in tensors.items() if name.startswith(own)}, progress
-            )
-        except (KeyError, TypeError, RuntimeError):
-            raise InputError(f"{checkpoint} does not fit the config beside it: was that edited?") from None
+                    save_checkpoint(directory / CHECKPOINT, trainer, rivals)
+                    if monitor:
+                        trainer.policy().save(directory / POLICY)
+                        monitor.write_summary()
+                signals.pass_on()
+            if monitor:
+                monitor.update()
+    return 0 if trainer.spent >= 1 else next(iter(signals.stopping), signal.SIGTERM)

@@ -2,25 +2,24 @@
 
 import math
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from mfrl.learners.actor_critic import ActorCritic
+from mfrl.core.settings import flatten
+from mfrl.envs.observers import Observer
+from mfrl.envs.worlds import Worlds
 from mfrl.learners.base import Learner
-from mfrl.learners.experience import Experience
-from mfrl.learners.q import QLearner
-from mfrl.models.acting import Seat, decide
-from mfrl.models.networks import Inputs, Network
-from mfrl.players.policy import Policy
+from mfrl.models.acting import Assignment, decide
+from mfrl.players.base import Contestant
+from mfrl.players.policy import Description, Policy
+from mfrl.training.communicator import Communicator
 from mfrl.training.config import TrainConfig
-from mfrl.training.figures import Means, Stopwatch
-from mfrl.training.machine import make_worlds, rank_device
-from mfrl.training.past_selves import PastSelves, opponents_seats
-from mfrl.training.ranks import Ranks
+from mfrl.training.metrics import GamesInPlay, Means, Stopwatch
+from mfrl.training.opponents import OpponentPool
 
 
 @dataclass
@@ -30,109 +29,83 @@ class Progress:
     agent_steps: int = 0
     games: int = 0
     cycles: int = 0  # steps of each world
-    updates: int = 0
+    updates: int = 0  # of all the learners
     seconds: float = 0.0
 
 
 class Trainer:
-    def __init__(self, config: TrainConfig, ranks: Ranks, start: Policy | None = None) -> None:
-        assert config.worlds and config.batch_size and config.memory_mb and config.threads, "suit the config first"
-        self.config, self.ranks, algo = config, ranks, config.algo
-        torch.set_num_threads(config.threads)
-        device = rank_device(config.device)
-        world_seed, acting_seed = np.random.SeedSequence([config.seed, ranks.rank]).generate_state(2).tolist()
-        self.random = torch.Generator(device).manual_seed(acting_seed)
-        self.worlds = worlds = make_worlds(config, config.worlds, device, world_seed)
-        self.sensor = worlds.sensor(algo.mean_field.neighbourhood)
-
-        observation, allowed = self.sensor.read()
-        example = Inputs(*(part.flatten(0, 1) for part in (observation, self.sensor.census(), allowed)))
-        steps = algo.replay if algo.learner == "q" else algo.rollout + 1
-        self.experience = Experience(example, steps, config.memory_mb, on_policy=algo.learner != "q")
-
-        seat_of = opponents_seats(worlds, config.self_play)
-        teams = (
-            [worlds.team >= 0]
-            if config.self_play.shared
-            else [worlds.team == team for team in range(len(worlds.team_names))]
-        )
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(config.seed)  # the same first weights on every rank
-            specs = self.sensor.spec.each(len(teams))
-            networks = [Network(spec, config.network, algo, config.precision) for spec in specs]
-        if start:
-            start.copy_into(networks)
-        learner: Any = QLearner if algo.learner == "q" else ActorCritic
-        self.learners: list[Learner] = [
-            learner(network.to(device), algo, self.experience, (team & (seat_of < 0)).view(-1), config.batch_size)
-            for network, team in zip(networks, teams, strict=True)
-        ]
-        if config.compile:
-            worlds.compile()
-            for each in self.learners:
-                each.compile()
-        self.past_selves = PastSelves(self.learners[0], seat_of, config.self_play)
-        self.seats = [Seat.at(each.network, each.owned) for each in self.learners] + self.past_selves.seats
-
-        self.progress, self.world_steps = Progress(), 0
-        self.means, self.stopwatch = Means(), Stopwatch()
-        self._game_reward = torch.zeros(config.worlds, device=device)
-        self._game_agents = torch.zeros(config.worlds, dtype=torch.int64, device=device)
+    def __init__(
+        self,
+        config: TrainConfig,
+        worlds: Worlds,
+        observer: Observer,
+        learners: Sequence[Learner],
+        opponents: OpponentPool,
+        communicator: Communicator,
+        random: torch.Generator,
+    ) -> None:
+        self.config, self.worlds, self.observer, self.learners = config, worlds, observer, learners
+        self.opponents, self.communicator, self.random = opponents, communicator, random
+        self.assignments = [Assignment(learner.model, learner.buffer.slots) for learner in learners]
+        self.progress, self.cycles = Progress(), 0  # this rank's cycles may differ at the end of a budget
+        self.means, self.stopwatch, self.games = Means(), Stopwatch(), GamesInPlay(worlds)
+        self.schedules: dict[str, float] = {}
 
     @property
     def spent(self) -> float:
         progress = self.progress
         return self.config.budget.spent(progress.agent_steps, progress.seconds, progress.games, progress.cycles)
 
-    def warm_up(self) -> None:
-        """Compile the kernels and capture the graphs before the clock starts, and leave no trace of it."""
+    def warm_up(self, rivals: Sequence[Contestant] = ()) -> None:
+        """Try every part, compile the kernels and capture the graphs before the clock starts, and leave no trace."""
+        self.opponents.rivals = [rival(self.worlds, self.random) for rival in rivals]
         before = {name: tensor.clone() for name, tensor in self.state().items()}
+        for rival in self.opponents.rivals:
+            rival(self.opponents.seats[0] & self.worlds.acting)
         self._step()
         for learner in self.learners:
-            learner.find_gradient()
+            learner.try_out()
         self.restore(before, asdict(self.progress))
         self.means, self.stopwatch = Means(), Stopwatch()
 
-    def iterate(self, started: float, requests: list[bool]) -> list[bool]:
+    def iterate(self, started: float, requests: Sequence[bool] = ()) -> list[bool]:
         """One rollout and the learning from it. `started` is when the clock read zero.
 
         Returns which of `requests` any rank made, so that all can act on them together.
         """
-        progress, steps_before = self.progress, self.world_steps
+        progress, communicator, cycles_before = self.progress, self.communicator, self.cycles
         for learner in self.learners:
-            learner.anneal(self.spent)
+            self.schedules = learner.anneal(self.spent)
         counts = self._roll_out(started)
         with self.stopwatch("wait"):
-            seconds = (time.perf_counter() - started) * self.ranks.leads
-            cycles = self.world_steps * self.ranks.leads
-            progress.seconds, all_cycles, *totals = self.ranks.total([seconds, cycles, *counts, *requests])
-        progress.cycles = int(all_cycles)
-        agent_steps, games, *fresh = totals[: len(counts)]
+            cycles, agent_steps, games, *fresh = communicator.total([self.cycles * communicator.leads, *counts])
+        progress.cycles = int(cycles)
         progress.agent_steps += int(agent_steps)
         progress.games += int(games)
         with self.stopwatch("learn"):
-            for learner, samples in zip(self.learners, fresh, strict=True):
-                self._learn(learner, samples / self.ranks.count)
-            if self.experience.on_policy:
-                self.experience.keep_newest()
-            self.past_selves.renew(steps_before, self.world_steps, self.random)
-        return [bool(total) for total in totals[len(counts) :]]
+            for learner, samples, team in zip(self.learners, fresh, self.worlds.team_names, strict=False):
+                metrics = self._learn(learner, samples / communicator.count)
+                prefix = "learner" if len(self.learners) == 1 else f"learner_{team}"
+                self.means.add({f"{prefix}/{name}": total for name, total in metrics.items()})
+            progress.updates = sum(int(learner.optimiser.steps) for learner in self.learners)
+            self.opponents.renew(cycles_before, self.cycles, self.random)
+            seconds = (time.perf_counter() - started) * communicator.leads
+            progress.seconds, *requested = communicator.total([seconds, *requests])
+        return [bool(total) for total in requested]
 
     def _roll_out(self, started: float) -> list[int]:
         """Returns the agent-steps, the games finished, and each learner's fresh samples."""
-        experience, progress = self.experience, self.progress
-        length = min(self.config.algo.rollout, experience.capacity - 1)
+        progress, ranks = self.progress, self.communicator.count
         acted = torch.zeros_like(self.worlds.alive, dtype=torch.int32)
         games = torch.zeros((), dtype=torch.int64, device=acted.device)
-        for _ in range(length):
+        for _ in range(min(self.config.algo.rollout, self.learners[0].buffer.capacity - 1)):
             acted += self._step()
             games += self.worlds.finished.sum()
             if not acted.is_cuda:  # end on budget, where asking costs nothing
-                so_far = progress.agent_steps + int(acted.sum()) * self.ranks.count
-                seconds = time.perf_counter() - started
-                if self.config.budget.spent(so_far, seconds, progress.games, self.world_steps) >= 1:
+                so_far = progress.agent_steps + int(acted.sum()) * ranks, time.perf_counter() - started
+                if self.config.budget.spent(*so_far, progress.games + int(games) * ranks, self.cycles) >= 1:
                     break
-        fresh = [(acted.view(-1) * learner.owned).sum() for learner in self.learners]
+        fresh = [acted.take(learner.buffer.slots).sum() for learner in self.learners]
         return torch.stack([acted.sum(), games, *fresh]).tolist()
 
     def _step(self) -> Tensor:
@@ -143,78 +116,67 @@ class Trainer:
         worlds = self.worlds
         acting, finished = worlds.acting, worlds.finished.clone()
         with self.stopwatch("act"):
-            inputs, choices = decide(self.sensor, self.seats, worlds.alive, self.random, self.experience.record)
+            assignments = self.assignments + self.opponents.assignments()
+            decision = decide(self.observer.observe(worlds), assignments, worlds.alive, self.random)
+            actions = self.opponents.with_rivals(decision.actions, acting)
         with self.stopwatch("worlds"):
-            outcome = worlds.play(self.sensor.actions(choices))
-            self._count(acting, outcome.reward)
+            reward, terminated = worlds.play(actions, decision.order)
+            worlds.check_shape(reward, *acting.shape)
+            self.means.add(worlds.metrics() | self.games.count(acting, reward, worlds.finished))
             worlds.restart(finished)
         with self.stopwatch("store"):
-            self.experience.add(inputs, choices, acting, outcome)
-        self.world_steps += 1
+            for learner, passes in zip(self.learners, decision.passes, strict=False):
+                learner.store(passes, {"acted": acting, "reward": reward, "terminated": terminated})
+        self.cycles += 1
         return acting
 
-    def _count(self, acting: Tensor, reward: Tensor) -> None:
-        agents, rewards = acting.sum(1), reward.sum(1)
-        ended = self.worlds.finished & (agents > 0)
-        self._game_reward += rewards
-        torch.maximum(self._game_agents, agents, out=self._game_agents)
-        self.means.add(self.worlds.figures())
-        self.means.add(
-            {
-                "play/reward_per_step": (rewards.sum(), agents.sum()),
-                "play/return": ((self._game_reward * ended).sum(), (self._game_agents * ended).sum()),
-                "play/game_length": (agents.count_nonzero(), ended.sum()),
-            }
-        )
-        self._game_reward *= ~ended
-        self._game_agents *= ~ended
-
-    def _learn(self, learner: Learner, fresh: float) -> None:
-        figures = learner.learn(fresh, self.random, self.ranks.average)
-        if not all(map(math.isfinite, figures.values())) or not learner.optimiser.weights.isfinite().all():
-            raise FloatingPointError(
-                f"the loss is not finite after {self.progress.agent_steps:,} agent-steps. The last checkpoint is "
-                "intact; look for huge rewards, or try a lower algo.learning_rate"
-            )
-        self.progress.updates = int(learner.optimiser.steps)
-        prefix = (
-            "learner" if len(self.learners) == 1 else f"learner_{self.worlds.team_names[self.learners.index(learner)]}"
-        )
-        self.means.add({f"{prefix}/{name}": (value, 1) for name, value in figures.items()})
-
-    def schedules(self) -> dict[str, float]:
-        learner = self.learners[0]
-        figures = {"schedule/learning_rate": learner.optimiser.learning_rate}
-        return figures | (
-            {} if self.experience.on_policy else {"schedule/temperature": float(learner.network.temperature)}
+    def _learn(self, learner: Learner, fresh: float) -> dict[str, tuple[float, int]]:
+        weights_before = learner.weights.vector.clone()
+        metrics = learner.learn(fresh, self.random, self.communicator.average)
+        if all(math.isfinite(total) for total, _ in metrics.values()) and learner.weights.vector.isfinite().all():
+            return metrics
+        learner.weights.vector.copy_(weights_before)
+        learner.blame()
+        raise FloatingPointError(
+            f"the loss of {learner.label()} is not finite after {self.progress.agent_steps:,} agent-steps. The last "
+            "checkpoint is intact; look for huge rewards, or try a lower algo.learning_rate"
         )
 
     def policy(self) -> Policy:
-        return Policy.of(self.config, self.worlds, [learner.network for learner in self.learners])
+        config, models = self.config, torch.nn.ModuleList(learner.model for learner in self.learners)
+        description = Description.model_construct(
+            env=config.env,
+            family=self.worlds.family,
+            trained_in=self.worlds.describe(),
+            algo=config.algo,
+            network=config.network,
+            models=len(models),
+            parts=config.parts,
+            agent_steps=self.progress.agent_steps,
+        )
+        return Policy(description, {name: each.to("cpu", copy=True) for name, each in models.state_dict().items()})
 
     def _live_state(self) -> dict[str, Tensor]:
-        parts = {
-            "worlds": self.worlds.state_dict(),
-            "experience": self.experience.state(),
-            "past": self.past_selves.state(),
-        }
-        parts |= {f"learner{index}": learner.state() for index, learner in enumerate(self.learners)}
-        parts["game"] = {"reward": self._game_reward, "agents": self._game_agents}
-        return {f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}
+        parts = {"worlds": self.worlds.state_dict(), "opponents": self.opponents.state(), "games": self.games.state()}
+        for index, learner in enumerate(self.learners):
+            parts |= {f"learner{index}": learner.state(), f"buffer{index}": learner.buffer.state()}
+        return flatten(parts)
 
     def state(self) -> dict[str, Tensor]:
         """All that this rank needs to go on exactly, but for `progress`."""
-        counters = torch.tensor([self.world_steps, self.experience.added])
-        return self._live_state() | {"counters": counters, "random": self.random.get_state()}
+        random = {"random": self.random.get_state(), "global_random": torch.get_rng_state()}
+        return self._live_state() | random | {"cycles": torch.tensor(self.cycles)}
 
-    def restore(self, saved: dict[str, Tensor], progress: dict[str, Any]) -> None:
-        self.progress = Progress(**progress)
-        self.world_steps, self.experience.added = saved["counters"].tolist()
+    def restore(self, saved: Mapping[str, Tensor], progress: Mapping[str, Any]) -> None:
+        self.progress, self.cycles = Progress(**progress), int(saved["cycles"])
         self.random.set_state(saved["random"].clone())
+        torch.set_rng_state(saved["global_random"].clone())
+        for index, learner in enumerate(self.learners):  # first, since a buffer's shapes follow from it
+            learner.buffer.added.copy_(saved[f"buffer{index}.added"])
         for name, tensor in self._live_state().items():
-            tensor.copy_(saved[name])
+            tensor.copy_(saved[name].view(tensor.shape))
         if not self.worlds.restorable:
             self.worlds.reset()
-            self.experience.drop_newest()
-            self._game_reward.zero_()
-            self._game_agents.zero_()
+            self.games = GamesInPlay(self.worlds)
+            for learner in self.learners:
+                learner.buffer.drop_newest()

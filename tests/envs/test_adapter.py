@@ -6,7 +6,6 @@ from pettingzoo import ParallelEnv
 
 import mfrl
 from mfrl.envs import InputError, make, squeeze_v0
-from mfrl.envs.worlds import Neighbourhood
 from mfrl.runs.files import load_tensors
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
@@ -82,7 +81,7 @@ def changed(base, **methods):
 def test_deaths_births_and_time_limits(device):
     farm = adapt(Farm, device=device)
     assert (farm.team_names, farm.team.tolist()) == (["hen", "fox"], [0, 1, 0, 0, 1])
-    choices, sensor = torch.tensor([[1, 0, 1, 0, 2]], device=device), farm.sensor(None)
+    choices = torch.tensor([[1, 0, 1, 0, 2]], device=device)
     #            reward            terminated       acting next      alive, and so valued
     expected = [
         [[1, -1, 1, 0, 0], [1, 0, 0, 0, 0], [0, 1, 1, 1, 1], [0, 1, 1, 1, 1]],
@@ -92,32 +91,33 @@ def test_deaths_births_and_time_limits(device):
     for step in expected:
         assert not farm.finished
         assert [part[0].tolist() for part in (*farm.play(choices), farm.acting, farm.alive)] == step
-    assert farm.finished and sensor.read()[0][0, [2, 3], 0].tolist() == pytest.approx([0.2, 0.3])
-    assert farm.figures()["play/hen_return"] == (3, 3) and farm.figures()["play/fox_return"] == (-1, 2)
-    assert not farm.play(choices).reward.any() and farm.figures()["play/hen_return"] == (0, 0)
+    assert farm.finished and farm.scene().features[0, [2, 3], 0].tolist() == pytest.approx([0.2, 0.3])
+    assert farm.metrics()["play/hen_return"] == (3, 3) and farm.metrics()["play/fox_return"] == (-1, 2)
+    assert not farm.play(choices).reward.any() and farm.metrics()["play/hen_return"] == (0, 0)
     farm.reset()
     assert farm.acting.tolist() == [[1, 1, 1, 1, 0]]
 
 
 def test_each_kind_reads_its_own_features_and_actions():
     farm = adapt(Farm)
-    sensor = farm.sensor(None)
-    observation, allowed = sensor.read()
-    farm.play(torch.zeros(1, 5, dtype=torch.int64))  # what was read stays as it was
+    observation, allowed, *_ = farm.scene()
     assert observation[0, :2].tolist() == [[0, 1, 0, 0, 1, 0], [1, 1, 1, 1, 0, 1]]
     assert allowed[0, :2].tolist() == [[1, 1, 0], [1, 1, 1]]
-    assert [(spec.features, spec.image) for spec in sensor.spec.each(2)] == [(2, None), (4, (2, 2, 1))]
+    assert [(spec.features, spec.image) for spec in farm.observer().spec.each(2)] == [(2, None), (4, (2, 2, 1))]
 
 
-def test_neighbours_are_the_living_of_the_same_kind_or_the_users():
+def test_neighbours_are_the_living_of_the_same_kind_or_the_users(neighbours_of):
     choices = torch.tensor([[1, 2, 1, 0, 0]])
     farm = adapt(Farm)
-    assert not farm.sensor(Neighbourhood()).census().any()
+    assert not neighbours_of(farm).any()
     farm.play(choices)
-    assert farm.sensor(Neighbourhood()).census()[0, 1:].tolist() == [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]]
+    assert neighbours_of(farm)[0, 1:].tolist() == [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]]
     farm = adapt(Farm, neighbours=lambda env, agent: ["hen_0", "hen_1", "fox_0"])
     farm.play(choices)
-    assert farm.sensor(Neighbourhood()).census()[0, 1:4].tolist() == [[0, 1, 0, 0, 0], [0, 0, 0, 0, 1], [0, 1, 0, 0, 1]]
+    assert neighbours_of(farm)[0, 1:4].tolist() == [[0, 1, 0, 0, 0], [0, 0, 0, 0, 1], [0, 1, 0, 0, 1]]
+    # hen_2 has the dead hen_0, hen_1 and fox_0: whether it is there, its kind, and its last action.
+    expected = [[0, 0, 0, 0, 0, 0], [1, 1, 0, 0, 1, 0], [1, 0, 1, 0, 0, 1], [0, 0, 0, 0, 0, 0]]
+    assert neighbours_of(farm, form="features", most=4)[0, 3].tolist() == expected
 
 
 def test_every_game_has_a_seed_of_its_own():
@@ -135,11 +135,11 @@ def test_nested_observations_and_masks():
         action_mask=spaces.MultiBinary(2), observation=spaces.Tuple([spaces.Discrete(3), spaces.Box(0, 1, (3, 20, 18))])
     )
     image = np.random.default_rng(0).random((3, 20, 18), np.float32)
-    sensor = adapt(lambda: Cue(seen, lambda _: {"action_mask": [0, 1], "observation": (2, image)})).sensor(None)
-    observation, allowed = sensor.read()
-    assert sensor.spec.image == (20, 18, 3) and allowed[0, 0].tolist() == [0, 1]
+    cue = adapt(lambda: Cue(seen, lambda _: {"action_mask": [0, 1], "observation": (2, image)}))
+    observation, allowed, *_ = cue.scene()
+    assert cue.observer().spec.image == (20, 18, 3) and allowed[0, 0].tolist() == [0, 1]
     assert observation[0, 0].tolist() == [*image.transpose(1, 2, 0).ravel(), 0, 0, 1]
-    assert adapt(lambda: Cue(info={"action_mask": np.array([1, 0])})).sensor(None).read()[1][0, 0].tolist() == [1, 0]
+    assert adapt(lambda: Cue(info={"action_mask": np.array([1, 0])})).scene().action_mask[0, 0].tolist() == [1, 0]
 
 
 def test_a_multidiscrete_action_is_one_choice():
@@ -217,9 +217,9 @@ def test_a_run_with_several_kinds_resumes_in_new_games(algo, shared, tmp_path):
     mfrl.train(Farm, f"self_play.shared={shared}", algo=algo, cycles=18, final_cycles=1, run_dir=tmp_path)
     policy = mfrl.train(Farm, resume=tmp_path, cycles=34)
     tensors, progress = load_tensors(tmp_path / "checkpoint.safetensors")
-    assert progress["cycles"] == 34 and policy.description.networks == (1 if shared else 2)
+    assert progress["cycles"] == 34 and policy.description.models == (1 if shared else 2)
     if algo == "mfq":  # the step before the break has no next state, and so is no sample
-        assert tensors["0/experience.acted"][16:19].any(1).tolist() == [True, False, True]
+        assert tensors["0/buffer0.acted"][16:19].any(1).tolist() == [True, False, True]
 
 
 def test_magent2s_tiger_deer_matches_its_own_api():

@@ -8,7 +8,7 @@ from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test
 
 import mfrl
 from mfrl.envs import InputError, ising_v0, make
-from mfrl.envs.worlds import Neighbourhood
+from mfrl.envs.observers import Neighbourhood
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
@@ -40,24 +40,26 @@ def test_rewards_and_turns_follow_the_rules(size, device):
     assert turns_taken.unique().tolist() == [2 if size % 2 else 3]
 
 
-def test_none_to_four_neighbours_up_give_five_mean_actions():
+def test_none_to_four_neighbours_up_give_five_mean_actions(neighbours_of):
     ising = make("ising", worlds=5, size=4)
     ising.last_action.zero_()
     for up in range(5):
         ising.last_action[up, neighbours(5, 4)[:up]] = 1
-    assert ising.sensor(Neighbourhood()).census()[:, 5].tolist() == [[4, 0], [3, 1], [2, 2], [1, 3], [0, 4]]
-    assert ising.sensor(Neighbourhood(over="army")).census()[3, 5].tolist() == [12, 3]
+    assert neighbours_of(ising)[:, 5].tolist() == [[4, 0], [3, 1], [2, 2], [1, 3], [0, 4]]
+    assert neighbours_of(ising, over="army")[3, 5].tolist() == [12, 3]
     assert ising.order_parameter().tolist() == [1, 14 / 16, 12 / 16, 10 / 16, 8 / 16]
 
 
-def test_known_rewards_are_those_paid():
+def test_known_rewards_are_those_paid(neighbours_of):
     ising = make("ising", worlds=8)
-    sensor = ising.sensor(Neighbourhood())
-    known = sensor.known_rewards()
-    table = {(*row,): paid for *row, paid in torch.column_stack([known.census, known.choice, known.reward]).tolist()}
-    census, acting = sensor.census(), ising.acting
+    known = ising.observer(Neighbourhood()).known_rewards()
+    table = {
+        (*row,): paid
+        for *row, paid in torch.column_stack([known.inputs.neighbours, known.choice, known.reward]).tolist()
+    }
+    counts, acting = neighbours_of(ising), ising.acting
     actions = torch.randint(2, (8, 400), generator=torch.Generator().manual_seed(0))
-    rows = torch.column_stack([census[acting], actions[acting], ising.step(actions)[0][acting]]).tolist()
+    rows = torch.column_stack([counts[acting], actions[acting], ising.step(actions)[0][acting]]).tolist()
     assert {(*row,): paid for *row, paid in rows} == table
 
 

@@ -6,7 +6,7 @@ import torch
 
 from mfrl.envs import Scenario, Unit, make
 from mfrl.envs.battle.scenarios import COMBINED_ARMS
-from mfrl.envs.worlds import Neighbourhood
+from mfrl.envs.observers import Neighbourhood
 
 ODD_UNITS = (
     Unit(name="a", health=1.7, damage=0.3, recovery=0.07, speed=3),
@@ -44,7 +44,8 @@ def play_alike(one, other, steps, attack_share=0.5):
 @pytest.mark.parametrize("rules", ["fair", "magent2"])
 @pytest.mark.parametrize("units", [(Unit(),), (Unit(health=1),), COMBINED_ARMS.units, ODD_UNITS])
 def test_steps_and_views_are_identical_on_crowded_worlds(units, rules, path):
-    options = {"worlds": 6, "rules": rules, "max_cycles": 25, "rewards": "paper", "extra_features": rules == "fair"}
+    options = {"worlds": 6, "rules": rules, "max_cycles": 25, "extra_features": rules == "fair"}
+    options["rewards"] = "marginal" if rules == "fair" else "paper"
     options["minimap_mode"] = len(units) == 2
     one, other = make(crowded(units), **options), make(crowded(units), **options, **path)
     deaths = 0
@@ -57,18 +58,28 @@ def test_steps_and_views_are_identical_on_crowded_worlds(units, rules, path):
 
 @pytest.mark.parametrize("path", TENSOR_PATHS)
 @pytest.mark.parametrize(
-    "neighbourhood", [Neighbourhood(radius=3), Neighbourhood(detailed=True), Neighbourhood(over="army")]
+    "neighbourhood",
+    [
+        Neighbourhood(radius=3),
+        Neighbourhood(detailed=True),
+        Neighbourhood(over="army"),
+        Neighbourhood(form="features"),
+        Neighbourhood(form="intentions"),
+    ],
 )
 def test_learners_see_the_same(neighbourhood, path):
     scenario = crowded(COMBINED_ARMS.units, fill=0.5)
     one, other = make(scenario, 3), make(scenario, 3, **path)
-    sensors = one.sensor(neighbourhood), other.sensor(neighbourhood)
+    observers = one.observer(neighbourhood), other.observer(neighbourhood)
     for _ in play_alike(one, other, 6):
-        (seen, allowed), (seen_too, allowed_too) = (sensor.read() for sensor in sensors)
-        # Bearings are rounded from floats, so they may differ by one step.
-        assert (seen.int() - seen_too.cpu().int())[one.alive].abs().max() <= 1
-        assert torch.equal(allowed, allowed_too.cpu())
-        assert torch.equal(sensors[0].census(), sensors[1].census().cpu())
+        rows, inputs = one.alive.view(-1).nonzero()[:, 0], []
+        for observer, battle in zip(observers, (one, other), strict=True):
+            observation, here = observer.observe(battle), rows.to(battle.device)
+            observation.announce(here[::2], observation.action_mask[here[::2]].cumsum(1).argmax(1))
+            inputs.append([part.cpu() for part in observation.inputs(here)])
+        (seen, *rest), (seen_too, *rest_too) = inputs
+        assert (seen.int() - seen_too.int()).abs().max() <= 1  # bearings are rounded from floats
+        assert all(map(torch.equal, rest, rest_too))
 
 
 @pytest.mark.parametrize("path", TENSOR_PATHS)
@@ -93,7 +104,7 @@ def test_the_tensor_path_has_no_graph_breaks(monkeypatch):
     )
     other.compile()
     assert len(list(play_alike(one, other, 3))) == 3
-    assert torch.equal(one.sensor(None).read()[0], other.sensor(None).read()[0])
+    assert torch.equal(*(each.observer().observe(each).features for each in (one, other)))
 
 
 @pytest.mark.cuda

@@ -8,12 +8,14 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from pettingzoo import test as conformance
 from pettingzoo.test.state_test import state_test
 
 import mfrl.envs
-from mfrl.envs import InputError, battle_v4, battlefield_v5, combined_arms_v6
-from mfrl.envs.battle.bots import Bot
+from mfrl.envs import InputError, Scenario, Unit, battle_v4, battlefield_v5, combined_arms_v6
+from mfrl.envs.battle.parallel import BattleEnv
+from mfrl.players.bots import Rush
 
 SMALLEST = {"battle_v4": 16, "battlefield_v5": 46, "combined_arms_v6": 16}
 REWARDS = {"step_reward": -0.3, "dead_penalty": -2, "attack_penalty": 0.15, "attack_opponent_reward": -1.5}
@@ -22,7 +24,7 @@ STAY, UP = 6, 2
 
 def brawl(env, random):
     """Actions that bring on a fight: close in or strike at random."""
-    rush = Bot("rush", env.battle, int(random.integers(1000)))(env.battle.alive)[0].tolist()
+    rush = Rush(env.battle, torch.Generator().manual_seed(int(random.integers(1000))))(env.battle.alive)[0].tolist()
     chosen = dict(zip(env.possible_agents, rush, strict=True))
     return {a: chosen[a] if random.random() < 0.8 else int(random.integers(env.action_space(a).n)) for a in env.agents}
 
@@ -156,7 +158,7 @@ def test_observations_lie_in_their_space_and_are_never_overwritten(module, rewar
     assert all((first[agent] == kept[agent]).all() for agent in kept)
 
 
-@pytest.mark.parametrize("bad", [21, -1, 7.9, None, "3", 2**70, np.float32(2), [1, 2]])
+@pytest.mark.parametrize("bad", [21, -1, 7.9, None, "3", 2**70, np.float32(2.5), np.nan, [1, 2]])
 def test_a_bad_action_names_the_agent_and_changes_nothing(bad):
     env, turn_by_turn = battle_v4.parallel_env(map_size=16), battle_v4.env(map_size=16)
     env.reset()
@@ -171,6 +173,39 @@ def test_a_bad_action_names_the_agent_and_changes_nothing(bad):
     assert turn_by_turn.agent_selection == "red_0"
 
 
+@pytest.mark.parametrize("whole", [2.0, np.float32(2), np.array([2.0]), torch.tensor(2.0)])
+def test_a_whole_number_is_an_action_whatever_its_type(whole):
+    env, turn_by_turn = battle_v4.parallel_env(map_size=16), battle_v4.env(map_size=16)
+    env.reset()
+    turn_by_turn.reset()
+    turn_by_turn.step(whole)
+    env.step(dict.fromkeys(env.agents, whole))
+    assert env.snapshot().mean_actions["red"][2] == 1
+
+
+def test_a_snapshot_has_positions_health_and_mean_actions():
+    env = BattleEnv(Scenario("placed", deploy=lambda _: [[(5, 5), (9, 2)], [(6, 5)]]))
+    env.reset()
+    assert not env.snapshot().mean_actions["red"].any()
+    env.step({"red_0": 17, "red_1": UP, "blue_0": STAY})
+    positions, health, mean_actions = env.snapshot()
+    assert positions == {"red_0": (5, 5), "red_1": (9, 1), "blue_0": (6, 5)}
+    assert health == pytest.approx({"red_0": 10, "red_1": 10, "blue_0": 8.1})
+    assert mean_actions["red"][[UP, 17]].tolist() == [0.5, 0.5] and mean_actions["blue"][STAY] == 1
+    for form in (env, battle_v4.env()):
+        with pytest.raises(AttributeError, match=r"env\.unwrapped\.snapshot\(\)"):
+            _ = form.unwrapped.env
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"rewards": print}, "register a Reward"), ({"units": Unit()}, "list of Unit"), ({"walls": [(1, 2)]}, "function")],
+)
+def test_a_bad_scenario_is_named(options, cause):
+    with pytest.raises(InputError, match=cause):
+        Scenario("mine", **options)
+
+
 def test_other_misuse_is_named():
     env = battle_v4.parallel_env(map_size=16, max_cycles=1)
     with pytest.raises(InputError, match="before reset"):
@@ -182,8 +217,18 @@ def test_other_misuse_is_named():
         env.step(dict.fromkeys(env.agents[1:], STAY))
     env.step({agent: np.array(STAY) for agent in env.agents})
     with pytest.raises(InputError, match="after the end"):
+        env.step({"red_0": STAY})
+    assert env.step({}) == ({},) * 5  # once, which SuperSuit needs
+    with pytest.raises(InputError, match="after the end"):
         env.step({})
-    for options in ({"max_cycles": 0}, {"render_mode": "ascii"}, {"rules": "just"}, {"seed": -1}, {"step_rewrd": 1}):
+    for options in (
+        {"max_cycles": 0},
+        {"render_mode": "ascii"},
+        {"rules": "just"},
+        {"seed": -1},
+        {"step_rewrd": 1},
+        {"view": "magent2"},
+    ):
         with pytest.raises(InputError, match=next(iter(options))):
             battle_v4.parallel_env(**options)
 

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from mfrl.envs import InputError, Scenario, Unit, make
-from mfrl.envs.battle.engine import winner
 from mfrl.envs.battle.scenarios import COMBINED_ARMS
 from mfrl.envs.battle.turns import fair_turns
+from mfrl.evaluation.arena import winner
 
 STAY, LEFT, RIGHT, JUMP_LEFT, JUMP_RIGHT = 6, 5, 7, 4, 8
 STRIKE_LEFT, STRIKE_RIGHT, STRIKE_UP = 16, 17, 14
@@ -21,9 +21,10 @@ class Field:
         for agent, value in (health or {}).items():
             self.battle.state.health[0, agent] = value
 
-    def play(self, *actions):
+    def play(self, *actions, order=None):
         actions = torch.tensor([actions], device=self.battle.device).expand_as(self.battle.alive)
-        self.reward, self.terminated = (part[0].tolist() for part in self.battle.play(actions))
+        order = order and torch.tensor([order], device=self.battle.device)
+        self.reward, self.terminated = (part[0].tolist() for part in self.battle.play(actions, order))
         self.health, self.alive = self.battle.state.health[0].tolist(), self.battle.alive[0].tolist()
         x, y = self.battle.board.position(self.battle.state.cell[0])
         self.cells = list(zip(x.tolist(), y.tolist(), strict=True))
@@ -129,6 +130,19 @@ def test_the_game_goes_on_when_one_unit_type_has_fallen(backend, rules, over):
     field = Field(backend, [(2, 2)], [(5, 5)], [(6, 5)], [FAR], like=COMBINED_ARMS, health={1: 1}, rules=rules)
     assert field.play(2, STAY, 6, STAY).alive == [True, False, True, True]
     assert field.battle.finished.item() == over
+
+
+@pytest.mark.parametrize(("order", "paid"), [([0, 1, 2], [1.5, 2, 0]), ([2, 0, 1], [0, 1.5, 2])])
+def test_an_attack_is_paid_for_what_it_adds_in_the_order_of_choosing(backend, order, paid):
+    field = Field(backend, [(5, 5), (7, 5), (6, 6), (11, 12)], [(6, 5), FAR], health={4: 3}, rewards="marginal")
+    field.play(STRIKE_RIGHT, STRIKE_LEFT, STRIKE_UP, STRIKE_RIGHT, STAY, STRIKE_UP, order=[*order, 3, 4, 5])
+    # A healthy target needs six hits. The last agent strikes an empty cell.
+    assert field.reward == pytest.approx([*(each - 0.105 for each in (*paid, 0.5)), -1, -0.105])
+
+
+def test_an_attack_is_paid_even_if_the_attacker_falls_first(backend):
+    field = Field(backend, [(5, 5)], [(6, 5)], health={0: 1, 1: 1}, rewards="marginal").play(STRIKE_RIGHT, STRIKE_LEFT)
+    assert sorted(field.reward) == pytest.approx([2 - 1, 2 - 0.105])
 
 
 def test_the_papers_rewards(backend):

@@ -7,7 +7,6 @@ from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test
 
 import mfrl
 from mfrl.envs import InputError, make, squeeze_v0
-from mfrl.envs.worlds import Neighbourhood
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
@@ -26,7 +25,7 @@ def test_everyone_earns_g(device):
     for total, expected in ((445, 423.03), (400, 400), (0, 0), (200, 200 / math.e)):
         reward = squeeze.step(summing_to(total, 100).to(device))[0]
         assert reward[0].tolist() == pytest.approx([expected] * 100, abs=0.005)
-        assert float(squeeze.figures()["play/mean_reward"][0]) == pytest.approx(expected, abs=0.005)
+        assert float(squeeze.metrics()["play/mean_reward"][0]) == pytest.approx(expected, abs=0.005)
 
 
 def test_the_logarithm_survives_where_g_underflows():
@@ -52,13 +51,22 @@ def test_the_marginal_signal_is_finite_and_points_to_the_peak(total):
         assert (reward[0] > reward[-1]) == (total < 445)  # the first agent took the larger action
 
 
-def test_the_mean_action_is_everyone_elses():
+def test_the_mean_action_is_everyone_elses(neighbours_of):
     squeeze = make("squeeze", agents=3)
     squeeze.step(torch.tensor([[2, 2, 9]]))
-    sensor = squeeze.sensor(Neighbourhood())
-    assert sensor.census()[0][:, [2, 9]].tolist() == [[1, 1], [1, 1], [2, 0]]
-    assert sensor.census(torch.tensor([[0, 1, 1]]))[0, 0].tolist() == [0, 2] + [0] * 8
-    assert squeeze.sensor(None).census().shape == (1, 3, 0)
+    assert neighbours_of(squeeze)[0][:, [2, 9]].tolist() == [[1, 1], [1, 1], [2, 0]]
+    assert neighbours_of(squeeze, [0, 1, 1])[0, 0].tolist() == [0, 2] + [0] * 8
+
+
+def test_intentions_are_the_actions_chosen_so_far(neighbours_of):
+    seen = neighbours_of(make("squeeze", agents=4), [3, -1, 3, 7], form="intentions", waves=2)[0]
+    assert seen[:, [3, 7]].tolist() == [[1, 1], [2, 1], [1, 1], [2, 0]] and seen.sum() == 9
+
+
+def test_each_neighbour_is_one_of_the_others_with_its_action(neighbours_of):
+    seen = neighbours_of(make("squeeze", agents=3), [4, 5, 6], form="features", most=3)[0]
+    assert seen[..., 0].tolist() == [[1, 1, 0]] * 3 and not seen[:, 2].any()
+    assert seen[:, :2, 2:].argmax(2).tolist() == [[5, 6], [6, 4], [4, 5]]
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -6,10 +6,12 @@ import time
 import pytest
 import torch
 
-from mfrl.envs.worlds import Outcome
+from mfrl.envs.observers import Inputs
 from mfrl.learners.actor_critic import advantages
-from mfrl.learners.experience import Experience
-from mfrl.models.networks import Inputs, boltzmann, sample
+from mfrl.learners.buffer import Job, StepBuffer
+from mfrl.learners.q import boltzmann
+from mfrl.models.acting import Pass, sample
+from mfrl.models.model import AttackScorer
 from mfrl.models.optimiser import Optimiser
 
 BOTH = torch.ones(1, 2, dtype=torch.bool)
@@ -52,73 +54,74 @@ def test_death_ends_a_return_and_a_time_limit_does_not():
     ]
 
 
-def test_the_q_loss(trainer):
-    built = played(trainer, "algo=mfq", "algo.discount=0.5", "env.max_cycles=40")
-    learner, experience = built.learners[0], built.experience
-    with torch.no_grad():
-        for network, base in ((learner.network, 1.0), (learner.target, 3.0)):
-            network.duel.weight.zero_()
-            network.duel.bias.zero_()[0] = base
-    samples = experience.samples(learner.owned)[:2]
-    experience.flat["reward"][samples] = torch.tensor([2.0, 4.0])
-    experience.flat["terminated"][samples] = torch.tensor([False, True])
-    assert learner.loss(samples)[0].item() == pytest.approx(((2 + 0.5 * 3 - 1) ** 2 + (4 - 1) ** 2) / 2)
-
-
 def test_the_target_network_trails_at_its_rate(trainer):
     learner = trainer("algo=mfq", "algo.target_rate=0.25").learners[0]
-    learner.target_weights.fill_(1)
-    learner.optimiser.weights.fill_(5)
+    learner.target_weights.vector.fill_(1)
+    learner.weights.vector.fill_(5)
     learner.after_update()
     assert learner.target.duel.bias.unique().tolist() == [2]
 
 
 def test_the_actor_critics_value_is_the_mean_of_q_under_its_policy(trainer):
-    built = played(trainer, "algo=mfac")
-    estimates = built.learners[0].network(built.experience.inputs(torch.arange(5)))
+    learner = played(trainer, "algo=mfac", "algo.critic=q").learners[0]
+    estimates = learner.model(learner.buffer.inputs(torch.arange(5)))
     q = torch.stack([estimates.q(torch.full((5, 1), action)) for action in range(21)], 1)
     torch.testing.assert_close((estimates.policy * q).sum(1), estimates.value)
 
 
 @pytest.mark.parametrize(
-    ("overrides", "in_policy", "in_value"),
-    [(["algo=mfq"], True, True), (["algo=mfac"], False, True), (["algo=mfac", "algo.field_in_actor=true"], True, True)],
+    ("kind", "overrides", "in_policy"),
+    [
+        ("action", ["algo=mfq"], True),
+        ("action", ["algo=mfac"], False),
+        ("action", ["algo=mfac", "algo.field_in_actor=true"], True),
+        ("intention", ["algo=mfac"], True),
+        ("intention", ["algo=mfac", "algo.field_in_actor=false"], False),
+    ],
 )
-def test_where_the_mean_action_enters(trainer, overrides, in_policy, in_value):
-    built = trainer(*overrides)
-    observation, allowed = (part.flatten(0, 1) for part in built.sensor.read())
-    census = built.sensor.census().flatten(0, 1)
-    one, other = (
-        built.learners[0].network(Inputs(observation, each, allowed)) for each in (census, census.flip(1) + 1)
-    )
-    assert (not torch.equal(one.policy, other.policy), not torch.equal(one.value, other.value)) == (in_policy, in_value)
+def test_where_the_mean_field_enters(trainer, kind, overrides, in_policy):
+    built = played(trainer, f"algo.mean_field.kind={kind}", *overrides)
+    inputs = built.observer.observe(built.worlds).inputs(torch.arange(built.worlds.alive.numel()))
+    one, other = map(built.learners[0].model, (inputs, inputs._replace(neighbours=inputs.neighbours.flip(1) + 1)))
+    assert torch.equal(one.policy, other.policy) != in_policy and not torch.equal(one.value, other.value)
 
 
-@pytest.mark.parametrize("algo", ["il", "ac"])
-def test_the_twins_have_no_mean_field(trainer, algo):
-    assert played(trainer, f"algo={algo}").experience.flat["census"].shape[1] == 0
+def test_the_scorer_adds_one_entry_for_the_hits_needed_and_one_for_those_left():
+    scorer = AttackScorer()
+    scorer.tables.data = torch.stack([torch.arange(7.0), 10 * torch.arange(7.0)]) / scorer.GAIN
+    needed = torch.tensor([[5, 2]])
+    assert scorer(needed, torch.tensor([[1, 3]]))[0].tolist() == pytest.approx([45, 2])
+    assert scorer(needed, None)[0].tolist() == pytest.approx([55, 22])
 
 
-def test_the_replay_wraps_round_and_never_offers_its_newest_step():
-    def inputs(step):
-        return Inputs(torch.full((2, 1), step), torch.zeros(2, 0), BOTH.expand(2, 2))
+@pytest.mark.parametrize(("algo", "twin"), [("mfq", "il"), ("mfac", "ac")])
+def test_a_twin_has_everything_but_the_mean_field(trainer, algo, twin):
+    one, other = trainer(f"algo={algo}"), trainer(f"algo={twin}")
+    assert other.learners[0].buffer.flat["neighbours"].shape[1] == 0
+    differing = {"algo": {"name", "mean_field"}, "env": {"rewards"}, "run_dir": True}
+    assert one.config.model_dump(exclude=differing) == other.config.model_dump(exclude=differing)
 
-    experience = Experience(inputs(0), steps=3, memory_mb=1, on_policy=False)
+
+def test_the_replay_keeps_its_own_slots_wraps_round_and_never_offers_its_newest_step():
+    def inputs(values):
+        return Inputs(values[:, None], values[:, None][:, :0], BOTH.expand(len(values), 2), values[:, None][:, :0])
+
+    buffer = StepBuffer(Job(torch.tensor([0, 2]), 3, inputs(torch.tensor([0])), 8, memory_mb=1), steps=3)
     for step in range(5):
-        acted = torch.tensor([[True, step != 3]])
-        experience.add(inputs(step), torch.zeros(1, 2), acted, Outcome(torch.zeros(1, 2), ~acted))
-    samples = experience.samples(torch.tensor([True, True]))
-    assert experience.take("observation", samples)[:, 0].tolist() == [3, 2, 2]
-    assert experience.take("observation", experience.following(samples))[:, 0].tolist() == [4, 3, 3]
+        rows, acted = torch.tensor([2, 0]), torch.tensor([[True, True, step != 3]])
+        buffer.add([Pass(rows, inputs(10 * step + rows), rows, {})], {"acted": acted})
+    samples = buffer.samples()
+    assert buffer.take("observation", samples)[:, 0].tolist() == [30, 20, 22]
+    assert buffer.take("observation", buffer.following(samples))[:, 0].tolist() == [40, 30, 32]
 
 
 def test_the_replay_stays_within_its_memory(trainer):
-    experience = trainer("algo=mfq", "memory_mb=0.05").experience
-    assert 0.03e6 < sum(field.nbytes for field in experience.fields.values()) <= 0.05e6
+    buffer = trainer("algo=mfq", "memory_mb=0.05", "self_play.past_share=0").learners[0].buffer
+    assert 0.03e6 < sum(field.nbytes for field in buffer.fields.values()) <= 0.05e6
 
 
 def test_each_sample_is_replayed_once_on_average(trainer):
-    built = played(trainer, "algo=mfq", "self_play.past_share=0")
+    built = played(trainer, "algo=mfq", "self_play.past_share=0", "algo.reuse=1")
     assert built.progress.updates == built.progress.agent_steps // 64
 
 

@@ -1,8 +1,6 @@
 # @package algo
 learner: actor_critic
-rollout: 16           # steps between rounds of learning, if memory_mb allows
-field_in_actor: false
-gae_lambda: 0.9
+field_in_actor: null  # null: yes, but for the paper's mean action, which only the critic sees
 critic_weight: 0.5
 entropy: {start: 0.02, end: 0.002}
 clip: 0.2

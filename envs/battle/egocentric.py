@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mfrl.envs.battle.board import Board, Tally
+from mfrl.envs.battle.board import Board, Stencil
 from mfrl.envs.battle.scenario import VIEW_RADIUS, disc
 
 FRAMES = 8
 FLIP_X, FLIP_Y, SWAP = 1, 2, 4
 HEADINGS = 16
 SECTORS, RINGS = 8, 2  # of the pooled part of the view
-QUADRANTS, HEALTH_LEVELS = 4, 2  # of a detailed census
+QUADRANTS, HEALTH_LEVELS = 4, 2  # of detailed counts
 
 
 def turned(offsets: NDArray) -> NDArray:
@@ -35,8 +35,8 @@ def index_in(cells: NDArray, offsets: NDArray) -> NDArray:
     return np.where(same.any(-1), same.argmax(-1), -1)
 
 
-class Frames:
-    """Builds the tables behind a learner's senses. Their axes are (viewer's group, frame, offset, kind)."""
+class EgocentricTables:
+    """Builds the tables behind a learner's observations. Their axes are (viewer's group, frame, offset, kind)."""
 
     def __init__(self, board: Board) -> None:
         self.board, self.types = board, len(board.units)
@@ -59,23 +59,23 @@ class Frames:
             np.put_along_axis(self.action_of[index], choices, np.arange(len(unit.actions))[None], 1)
             self.available[index, choices[0]] = True
 
-    def _tally(
+    def _stencil(
         self, offsets: NDArray, columns: NDArray, width: int, walls: NDArray | int = -1, weights: NDArray | float = 1
-    ) -> Tally:
+    ) -> Stencil:
         board = self.board
         table = np.empty((board.groups, FRAMES, len(offsets), columns.shape[-1] + 1), np.int16)
         table[..., :-1], table[..., -1] = columns, walls
         scaled = np.broadcast_to(256 * np.asarray(weights), len(offsets)).astype(np.int32)
         columns_, weights_ = (torch.from_numpy(part).to(board.device) for part in (table, scaled))
-        return Tally(board.offsets(offsets.tolist()), columns_.flatten(0, 1), weights_, width)
+        return Stencil(board.offsets(offsets.tolist()), columns_.flatten(0, 1), weights_, width)
 
-    def heading(self) -> Tally:
+    def heading(self) -> Stencil:
         """Visible enemies by direction on the map, the near ones counting for more. A kind is a group."""
         offsets = np.array(disc(VIEW_RADIUS, centre=False))
         columns = np.where(self.hostile, sector(offsets, HEADINGS)[:, None], -1)
-        return self._tally(offsets, columns, HEADINGS, weights=0.25 / np.hypot(*offsets.T))
+        return self._stencil(offsets, columns, HEADINGS, weights=0.25 / np.hypot(*offsets.T))
 
-    def view(self, detail: float) -> Tally:
+    def view(self, detail: float) -> Stencil:
         """Each group's health in every cell within `detail`, and its mean over patches further out. Walls by patch."""
         offsets, near = np.array(disc(VIEW_RADIUS, centre=False)), np.array(disc(detail, centre=False))
         seen, distance = turned(offsets), np.hypot(*offsets.T)
@@ -92,14 +92,14 @@ class Frames:
         first_wall = places * self.board.groups
         width = first_wall + len(beside) + SECTORS * RINGS
         columns = self.rank * places + place[..., None]
-        return self._tally(offsets, columns, int(width), np.where(walls < 0, -1, first_wall + walls), weights)
+        return self._stencil(offsets, columns, int(width), np.where(walls < 0, -1, first_wall + walls), weights)
 
-    def targets(self) -> Tally:
-        """By choice, whether it attacks an enemy."""
-        choice = len(self.moves) + index_in(self.attacks, turned(self.attacks))
-        return self._tally(self.attacks, np.where(self.hostile, choice[..., None], -1), self.choices)
+    def targets(self) -> Stencil:
+        """By attack, the value of the enemy that it would strike."""
+        attack = index_in(self.attacks, turned(self.attacks))
+        return self._stencil(self.attacks, np.where(self.hostile, attack[..., None], -1), len(self.attacks))
 
-    def census(self, radius: float, detailed: bool) -> tuple[Tally, list[NDArray]]:
+    def neighbour_counts(self, radius: float, detailed: bool) -> tuple[Stencil, list[NDArray]]:
         """Neighbours counted by type, and a description of the types in each population.
 
         Each unit type of the viewer's army is a population, told apart by its last choices. `detailed` adds
@@ -127,4 +127,4 @@ class Frames:
             ] * self.types
         else:
             types = [describe(self.choices)] * self.types
-        return self._tally(offsets, columns, sum(map(len, types))), types
+        return self._stencil(offsets, columns, sum(map(len, types))), types

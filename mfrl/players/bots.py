@@ -1,26 +1,43 @@
-"""Scripted armies, for reporting only. They act on what each agent observes, as a learner does."""
+"""Scripted armies. They act on what each agent observes, as a learner does."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mfrl.core.errors import InputError
+from mfrl.core.parts import register
 from mfrl.envs.battle.board import VIEW_CELLS
 from mfrl.envs.battle.engine import Battle
 from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE
+from mfrl.players.base import Player
 
-STYLES = ("random", "hold", "rush")
 BLOCK_STRIDE = 4  # `rush` takes the minimap's blocks to be this many cells apart, on any map
 FAR = 2**14
 CHUNK = 2**16  # agents at a time, which bounds memory
 
 
-class Bot:
-    """`random` acts at random. `hold` strikes the weakest enemy in range. `rush` does too, or else closes in."""
+@register("random")
+class Random(Player):
+    reads_worlds_view = sees_rewards = False
 
-    def __init__(self, style: str, battle: Battle, seed: int = 0) -> None:
-        self.style, self.battle = style, battle
-        device = battle.device
-        self.random = torch.Generator(device).manual_seed(seed)
+    def act(self, mine: Tensor) -> Tensor:
+        return (self._uniform(*mine.shape) * self.worlds.action_counts).long()
+
+    def _uniform(self, *shape: int) -> Tensor:
+        return torch.rand(shape, generator=self.random, device=self.worlds.device)
+
+
+@register("hold")
+class Hold(Random):
+    """Strikes the weakest enemy in range."""
+
+    closes_in = False
+
+    def __init__(self, battle: Battle, random: torch.Generator) -> None:
+        super().__init__(battle, random)
+        if battle.family != Battle.family:
+            raise InputError(f"{self.label()} plays only battles")
+        self.battle, device = battle, battle.device
         spots = np.stack(np.divmod(np.arange(VIEW_CELLS), VIEW_SIDE)[::-1], 1)  # (169, 2) as (x, y)
 
         def squared_gaps(targets: np.ndarray, moves: np.ndarray) -> Tensor:
@@ -35,13 +52,10 @@ class Bot:
             to_blocks = squared_gaps(BLOCK_STRIDE * (spots - spots[:, None]), moves)  # (own block, moves, 169)
             self.tables.append((places[: len(moves)], places[len(moves) :], to_cells, to_blocks))
 
-    def __call__(self, mine: Tensor) -> Tensor:
-        """Actions (W, N) for the agents marked in `mine`, bool (W, N)."""
+    def act(self, mine: Tensor) -> Tensor:
         battle = self.battle
-        if self.style == "random":
-            return (self._uniform(*mine.shape) * battle.action_counts).long()
         actions = torch.zeros_like(battle.state.action)
-        minimaps = battle.minimaps() if self.style == "rush" else None
+        minimaps = battle.minimaps() if self.closes_in else None
         for group in range(battle.board.groups):
             for viewers in (mine & (battle.group == group)).view(-1).nonzero()[:, 0].split(CHUNK):
                 if len(viewers):
@@ -89,8 +103,12 @@ class Bot:
         own = (shares >= 1).to(torch.uint8).argmax(1)
         return _nearest(to_blocks[own], (shares > 0) & (shares != 1))
 
-    def _uniform(self, *shape: int) -> Tensor:
-        return torch.rand(shape, generator=self.random, device=self.battle.device)
+
+@register("rush")
+class Rush(Hold):
+    """With no enemy in range, it closes in."""
+
+    closes_in = True
 
 
 def _nearest(squared_gaps: Tensor, targets: Tensor) -> Tensor:

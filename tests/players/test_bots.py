@@ -2,10 +2,9 @@ import pytest
 import torch
 
 from mfrl.envs import Scenario, make
-from mfrl.envs.battle.bots import Bot
-from mfrl.envs.battle.engine import winner
 from mfrl.envs.battle.scenarios import BATTLE, COMBINED_ARMS
-from mfrl.evaluation.arena import Arena
+from mfrl.evaluation.arena import Arena, winner
+from mfrl.players.base import PLAYERS
 
 
 def choices(style, *groups, health=None, units=BATTLE.units, **backend):
@@ -13,7 +12,7 @@ def choices(style, *groups, health=None, units=BATTLE.units, **backend):
     battle = make(Scenario("placed", units, deploy=lambda _: groups), 300, **backend)
     for agent, value in (health or {}).items():
         battle.state.health[:, agent] = value
-    return set(Bot(style, battle)(battle.alive)[:, 0].tolist())
+    return set(PLAYERS[style](battle, torch.Generator(battle.device).manual_seed(0))(battle.alive)[:, 0].tolist())
 
 
 @pytest.mark.parametrize("style", ["hold", "rush"])
@@ -40,7 +39,7 @@ def test_an_archer_strikes_the_enemy_with_the_least_health_in_its_range():
 
 
 def test_neither_side_has_the_edge():
-    survivors = Arena({"name": "battle", "max_cycles": 60}).match("rush", "rush", 200)
+    survivors = Arena({"name": "battle", "max_cycles": 60}).match(PLAYERS["rush"], PLAYERS["rush"], 200)
     survivors[1::2] = survivors[1::2].flip(1)  # back to red and blue
     results = winner(survivors)
     assert 0.4 < (results > 0).sum() / torch.count_nonzero(results) < 0.6

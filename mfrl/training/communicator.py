@@ -2,10 +2,12 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from typing import Any
@@ -15,6 +17,11 @@ import torch.distributed as dist
 from torch import Tensor
 
 from mfrl.core.errors import InputError
+from mfrl.core.parts import import_plugins
+from mfrl.training import signals
+
+# A fork starts at once, where a new interpreter would spend seconds importing torch.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 
 def launched_ranks() -> int:
@@ -22,7 +29,7 @@ def launched_ranks() -> int:
     return int(os.environ["WORLD_SIZE"]) if "RANK" in os.environ and "WORLD_SIZE" in os.environ else 0
 
 
-class Ranks:
+class Communicator:
     """Talks through torch.distributed: gloo for tensors on the CPU, and NCCL for those on a GPU."""
 
     def __init__(self, rank: int = 0, count: int = 1) -> None:
@@ -82,7 +89,7 @@ class Ranks:
             raise ConnectionError(f"rank {self.rank} lost touch with another process of this run") from error
 
 
-class PipedRanks(Ranks):
+class PipedCommunicator(Communicator):
     """Talks through pipes. When every core is busy, gloo's own threads wait milliseconds for a turn in each sum."""
 
     def __init__(self, rank: int, count: int, pipes: Mapping[int, Connection]) -> None:
@@ -109,39 +116,47 @@ class PipedRanks(Ranks):
 
 
 @contextmanager
-def joined(count: int, device: torch.device, follow: Callable[[Ranks], Any]) -> Iterator[Ranks]:
+def joined(
+    count: int, device: torch.device, plugins: list[str], follow: Callable[[Communicator], Any]
+) -> Iterator[Communicator]:
     """This process's place among `count`. Unless torchrun did, it starts the others, which run `follow`."""
     if count > 1 and launched_ranks():
         dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
         try:
-            yield Ranks(dist.get_rank(), count)
+            yield Communicator(dist.get_rank(), count)
         finally:
             dist.destroy_process_group()
         return
-    # A fork starts at once, where a new interpreter would spend seconds importing torch.
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context: Any = multiprocessing.get_context(START_METHOD)
+    # A new interpreter can read the work only once it has the plugins.
+    work = pickle.dumps(follow) if START_METHOD == "spawn" and count > 1 else follow
     pipes: dict[int, Connection] = {}
     others = []
     try:
         for rank in range(1, count):
             pipes[rank], far_end = context.Pipe()
-            other = context.Process(target=_follow, args=(PipedRanks(rank, count, {0: far_end}), pipes, follow))
+            other = context.Process(
+                target=_follow, args=(PipedCommunicator(rank, count, {0: far_end}), pipes, plugins, work)
+            )
             other.start()
             others.append(other)
             far_end.close()
-        yield PipedRanks(0, count, pipes)
+        yield PipedCommunicator(0, count, pipes)
     finally:
         for other in others:
             other.kill()
             other.join()
 
 
-def _follow(ranks: Ranks, leaders_pipes: Mapping[int, Connection], follow: Callable[[Ranks], Any]) -> None:
+def _follow(communicator: Communicator, leaders_pipes: Mapping[int, Connection], plugins: list[str], work: Any) -> None:
     for pipe in leaders_pipes.values():  # or the leader's death would go unnoticed
         pipe.close()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in signals.NUMBERS:  # the leader answers these for all
+        signal.signal(number, signal.SIG_IGN)
     try:
-        follow(ranks)
+        import_plugins(plugins)
+        # OpenMP ties its threads to the one that started them, and a fork has lost them: a new thread starts afresh.
+        ThreadPoolExecutor(1).submit(pickle.loads(work) if isinstance(work, bytes) else work, communicator).result()
     except (ConnectionError, FloatingPointError):
         pass  # the leader meets these too, and reports them
     except InputError as error:

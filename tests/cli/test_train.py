@@ -18,27 +18,24 @@ FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-1" / "mfq"
 
 
 @pytest.fixture
-def train(cli, tiny):
-    return lambda *overrides: cli("train", *tiny, "workers=1", "run_dir=run", "steps=1500", *overrides)
+def command(tiny):
+    return ["train", *tiny, "workers=1", "run_dir=run", "steps=1500"]
+
+
+@pytest.fixture
+def train(cli, command):
+    return lambda *overrides: cli(*command, *overrides)
 
 
 def summary(run="run"):
     return json.loads(Path(run, "summary.json").read_text())
 
 
-def refusal(command, *arguments):
-    with pytest.raises(SystemExit) as stop:
-        command(*arguments)
-    assert str(stop.value).startswith("mfrl: ")
-    assert "\n" not in str(stop.value)
-    return str(stop.value)
-
-
 def test_a_run_directory_and_its_dashboard(train, capsys):
     name = "mes résultats (1)/007"
     train(f"run_dir={name}")
     assert 1500 <= summary(name)["agent_steps"] < 1600
-    assert summary(name)["format"] == 1
+    assert summary(name)["format"] == 2
     assert yaml.safe_load(Path(name, "config.yaml").read_bytes())["precision"] in ("float32", "bfloat16")
     assert mfrl.load_policy(name).env_options == {"minimap_mode": True, "extra_features": False}
     events = EventAccumulator(name).Reload()
@@ -68,17 +65,25 @@ def test_other_scenarios_train(train, overrides):
 
 def test_the_papers_experiment(cli):
     cli(
-        "train", "experiment=paper", "run_dir=run", "device=cpu", "workers=1", "worlds=1", "games=1", "env.max_cycles=3"
+        "train",
+        "experiment=paper",
+        "run_dir=run",
+        "device=cpu",
+        "workers=1",
+        "worlds=1",
+        "games=1",
+        "env.max_cycles=3",
+        "final_cycles=2",
     )
     assert (summary()["games"], summary()["agent_steps"]) == (1, 3 * 128)
-    assert mfrl.load_policy("run").weights["1.image.dense.0.weight"].shape == (256, 9 * 9 * 32)
+    assert mfrl.load_policy("run").weights["1.network.image.dense.0.weight"].shape == (256, 9 * 9 * 32)
 
 
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("sead=1", "unknown key sead; the keys there are seed,"),
-        ("algo.discunt=1", "algo.discunt; the keys there are discount,"),
+        ("sead=1", "unknown key sead; the keys there are plugins, seed,"),
+        ("algo.discunt=1", "algo.discunt; the keys there are name,"),
         ("+algo.extra=1", "unknown key algo.extra"),
         ("algo=dqn", "algo=dqn: it should be one of ac, "),
         ("env=chess", "env=chess: it should be one of battle,"),
@@ -91,6 +96,8 @@ def test_the_papers_experiment(cli):
         ("env.team_sizes=[900,1]", "need map_size="),
         ("env.rules=just", "'fair' or 'magent2'"),
         ("worlds=2000000000", "GB of memory needed"),
+        ("plugins=[nowhere]", "plugins=nowhere: importing it failed with ModuleNotFoundError"),
+        ("algo.mean_field.kind=mine", "kind=mine: it should be one of action,"),
         ("memory_mb=0.001", "it should be 1 or more"),
         ("device=cuda:64", "device=cuda:64, but PyTorch finds"),
         ("init_from=nowhere", "nowhere holds no policy"),
@@ -99,14 +106,14 @@ def test_the_papers_experiment(cli):
         ("seed=${nothing}", "nothing"),
     ],
 )
-def test_bad_config_gets_one_line_and_leaves_nothing(train, override, message, tmp_path, capsys):
-    assert message in refusal(train, override)
+def test_bad_config_gets_one_line_and_leaves_nothing(override, message, tmp_path, capsys, refusal, command):
+    assert message in refusal(*command, override)
     assert not capsys.readouterr().err
     assert not list(tmp_path.iterdir())
 
 
-def test_unknown_commands_and_help(cli, capsys):
-    assert "the commands are train," in refusal(cli, "trian")
+def test_unknown_commands_and_help(cli, capsys, refusal):
+    assert "the commands are train," in refusal("trian")
     cli("train", "algo=mfq", "--cfg", "job")
     assert "target_rate" in capsys.readouterr().out
 
@@ -122,13 +129,13 @@ def test_a_config_file_saved_on_windows(cli, tiny):
     assert summary()["agent_steps"] >= 300
 
 
-def test_a_run_is_never_overwritten_and_has_one_writer(train, cli):
+def test_a_run_is_never_overwritten_and_has_one_writer(train, refusal, command):
     train()
     before = Path("run/policy.safetensors").read_bytes()
-    assert "already holds a run" in refusal(train, "seed=1")
+    assert "already holds a run" in refusal(*command, "seed=1")
     with RunDirectory.hold("run"):
-        assert "another process" in refusal(cli, "train", "resume=run")
-    assert "seed=1 cannot change" in refusal(cli, "train", "resume=run", "seed=1")
+        assert "another process" in refusal("train", "resume=run")
+    assert "seed=1 cannot change" in refusal("train", "resume=run", "seed=1")
     assert Path("run/policy.safetensors").read_bytes() == before
 
 
@@ -145,39 +152,32 @@ def test_resuming_a_finished_run_and_extending_it(train, cli):
     assert steps == sorted(set(steps))
 
 
-def test_starting_from_another_runs_weights_on_another_map(train):
+def test_starting_from_another_runs_weights_on_another_map(train, refusal, command):
     train()
     train("run_dir=next", "init_from=run", "env.map_size=20", "seed=3", "steps=1", "batch_size=9999")
     torch.testing.assert_close(mfrl.load_policy("next").weights, mfrl.load_policy("run").weights)
-    assert "do not fit" in refusal(train, "run_dir=other", "init_from=run", "algo=mfq")
-
-
-def test_a_run_of_the_first_format_opens_and_goes_on(cli):
-    shutil.copytree(FIXTURE, "run")
-    before = summary()
-    cli("train", "resume=run", f"steps={before['agent_steps'] + 500}")
-    assert before["updates"] < summary()["updates"] < before["updates"] + 10
+    assert "do not fit" in refusal(*command, "run_dir=other", "init_from=run", "algo=mfq")
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format: 1", "format: 2", "has format 2"),
+        ("format: 1", "format: 3", "has format 3"),
         ("seed: 0", "seed: !!python/object/apply:os.mkdir [ran]", "config.yaml is damaged"),
         ("seed: 0", "seed: ${oc.env:HOME}", "seed='${oc.env:HOME}'"),
         ("  name: battle\n", "  name: pettingzoo\n  id: this\n", "resume it with env.id=this"),
         ("worlds: 4", "worlds: 5", "does not fit the config"),
     ],
 )
-def test_a_saved_config_is_only_data(cli, old, new, message):
+def test_a_saved_config_is_only_data(old, new, message, refusal):
     shutil.copytree(FIXTURE, "run")
     config = Path("run/config.yaml")
     config.write_text(config.read_text().replace(old, new))
-    assert message in refusal(cli, "train", "resume=run")
+    assert message in refusal("train", "resume=run")
     assert not Path("ran").exists()
 
 
-def test_a_full_disk_leaves_the_last_checkpoint(train, cli, monkeypatch):
+def test_a_full_disk_leaves_the_last_checkpoint(train, monkeypatch, refusal):
     train()
     before = Path("run/checkpoint.safetensors").read_bytes()
 
@@ -186,17 +186,18 @@ def test_a_full_disk_leaves_the_last_checkpoint(train, cli, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr("mfrl.runs.files.save_file", fill_up)
-    assert "No space left on device" in refusal(cli, "train", "resume=run", "steps=3000")
+    assert "No space left on device" in refusal("train", "resume=run", "steps=3000")
     assert Path("run/checkpoint.safetensors").read_bytes() == before
     assert not list(Path("run").glob(".partial*"))
 
 
-def test_a_loss_that_is_not_finite_leaves_the_last_checkpoint(train, monkeypatch):
+def test_a_loss_that_is_not_finite_leaves_the_last_checkpoint(monkeypatch, refusal, command):
     def anneal(learner, progress):
         learner.optimiser.learning_rate = 1e30 if progress > 0.5 else 1e-3
+        return {}
 
     monkeypatch.setattr("mfrl.learners.base.Learner.anneal", anneal)
-    assert "not finite" in refusal(train, "algo=mfq", "checkpoint_seconds=0")
+    assert "not finite" in refusal(*command, "algo=mfq", "checkpoint_seconds=0")
     tensors, progress = load_tensors(Path("run/checkpoint.safetensors"))
     assert progress["agent_steps"] > 700
     assert all(tensor.isfinite().all() for tensor in tensors.values())

@@ -6,44 +6,67 @@ from safetensors.torch import load_file, save_file
 
 import mfrl
 from mfrl.envs import InputError, battle_v4, battlefield_v5, combined_arms_v6
-from mfrl.envs.battle.bots import Bot
-from mfrl.envs.battle.engine import winner
-from mfrl.evaluation.arena import Arena
+from mfrl.evaluation.arena import Arena, winner
+from mfrl.players.base import PLAYERS
 from mfrl.runs.files import load_tensors
 
-FIXTURE = Path(__file__).with_name("fixtures") / "format-1" / "mfq"
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-1" / "mfq"
 
 
 @pytest.mark.parametrize(
     ("module", "size", "overrides"),
     [
         (battle_v4, 30, ["algo=mfq"]),
-        (battle_v4, 20, ["algo=mffp"]),
-        (battle_v4, 20, ["algo=mfq", "env.view=magent2", "algo.mean_field.over=army"]),
+        (battle_v4, 30, ["algo.mean_field.kind=action"]),
+        (battle_v4, 20, ["algo.mean_field.kind=learned"]),
+        (battle_v4, 20, ["env.view=magent2", "algo.mean_field.kind=action", "algo.mean_field.over=army"]),
+        (battle_v4, 20, ["env.view=magent2", "algo.mean_field.kind=intention"]),
         (battlefield_v5, 50, ["algo=mfq", "env=battlefield", "env.map_size=46"]),
-        (combined_arms_v6, 20, ["algo=mffp", "env=combined_arms", "env.map_size=16"]),
+        (combined_arms_v6, 20, ["algo.mean_field.kind=learned", "env=combined_arms", "env.map_size=16"]),
+        (combined_arms_v6, 20, ["algo.mean_field.kind=intention", "env=combined_arms", "env.map_size=16"]),
     ],
 )
 def test_a_policy_infers_from_its_armys_observations_all_that_it_saw_in_training(trainer, module, size, overrides):
-    policy = trainer(*overrides).policy()
+    policy = trainer("env.target_hits=true", *overrides).policy()
     env = module.parallel_env(size, max_cycles=20, seed=0, **policy.env_options)
-    sensor = env.battle.sensor(policy.description.algo.mean_field.neighbourhood, policy.description.senses)
-    rush = Bot("rush", env.battle)
+    observer = env.battle.observer(policy.neighbourhood, policy.description.trained_in)
+    rush = PLAYERS["rush"](env.battle, torch.Generator().manual_seed(0))
     observations, _ = env.reset()
     policy.reset(map_size=size)
     while env.agents:
         blue = {agent: observations[agent] for agent in env.agents if agent.startswith("blue")}
-        slots = [env.possible_agents.index(agent) for agent in blue]
+        slots = torch.tensor([env.possible_agents.index(agent) for agent in blue])
         chosen = policy(blue)
         assert all(env.action_space(agent).contains(action) for agent, action in chosen.items())
-        rebuilt = policy._game.sensor
-        for ours, theirs in zip((*sensor.read(), sensor.census()), (*rebuilt.read(), rebuilt.census()), strict=True):
-            difference = (ours[0, slots].float() - theirs[0, : len(slots)].float()).abs()
+        views = (
+            (observer.observe(env.battle), slots),
+            (policy._game.observer.observe(policy._game), torch.arange(len(slots))),
+        )
+        if policy.neighbourhood.this_step:  # every second agent takes its last allowed choice
+            for view, rows in views:
+                view.announce(rows[::2], view.action_mask[rows[::2]].cumsum(1).argmax(1))
+        for ours, theirs in zip(*(view.inputs(rows) for view, rows in views), strict=True):
+            difference = (ours.float() - theirs.float()).abs()
             assert difference.max() <= (1 if ours.dtype == torch.int8 else 1e-6)  # bearings are rounded
             assert difference.mean() < 0.01
         observations, *_ = env.step(
             dict(zip(env.possible_agents, rush(env.battle.alive)[0].tolist(), strict=True)) | chosen
         )
+
+
+def test_a_view_with_rewards_hides_those_that_only_training_pays(trainer):
+    def reward_seen(*overrides):
+        built = trainer("env.view=magent2", *overrides)
+        built.worlds.state.earlier_reward.fill_(7)
+        return (built.observer.observe(built.worlds).features == 7).any()
+
+    assert reward_seen("env.rewards=scenario") and not reward_seen("env.rewards=shaped")
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs Linux")
+def test_a_loaded_policy_has_let_go_of_its_file():
+    policy = mfrl.load_policy(FIXTURE)
+    assert policy.weights and str(FIXTURE / "policy.safetensors") not in Path("/proc/self/maps").read_text()
 
 
 def test_misuse_is_named():
@@ -84,7 +107,7 @@ def test_pickles_and_strangers_files_are_refused(tmp_path):
     path = tmp_path / "policy.safetensors"
     for write in (torch.save, save_file):
         write(load_file(FIXTURE / "policy.safetensors"), path)
-        with pytest.raises(InputError, match="is damaged"):
+        with pytest.raises(InputError, match="was not saved by mfrl"):
             load_tensors(path)
 
 
@@ -92,6 +115,6 @@ def test_pickles_and_strangers_files_are_refused(tmp_path):
 @pytest.mark.parametrize("size", [20, 60])
 def test_the_champion_beats_the_bots(bot, size):
     survivors = Arena({"name": "battle", "map_size": size, "max_cycles": 300}).match(
-        mfrl.load_policy("champion"), bot, 4
+        mfrl.load_policy("champion").join, PLAYERS[bot], 4
     )
     assert (winner(survivors) == 1).sum() >= 3

@@ -19,7 +19,7 @@ def neighbours(env, agent):
 
 @pytest.fixture(autouse=True)
 def short_final_reports(monkeypatch):
-    for name, value in {"EXTRA_CYCLES": 0, "CYCLES": 2, "FILM_CYCLES": 2}.items():
+    for name, value in {"EXTRA_CYCLES": 0, "FILM_CYCLES": 2}.items():
         monkeypatch.setattr(f"mfrl.training.reports.{name}", value)
 
 
@@ -45,7 +45,7 @@ def test_python_and_the_command_train_the_same_policy(tmp_path, monkeypatch):
 def test_a_scenario_of_ones_own_resumes_only_from_python(tmp_path, monkeypatch):
     scenario, run = Scenario("duel", units=(Unit(health=3),), map_size=14), tmp_path / "a run, [é]"
     policy = mfrl.train(scenario, cycles=2, worlds=1, run_dir=run)
-    assert policy.description.units[0].health == 3 and config_of(run)["env"]["name"] == "duel"
+    assert policy.description.trained_in["units"][0]["health"] == 3 and config_of(run)["env"]["name"] == "duel"
     with pytest.raises(SystemExit, match="scenario came from Python"):
         command(monkeypatch, "train", f"resume={run}", "cycles=4")
     mfrl.train(scenario, resume=run, cycles=4)

@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 
 from mfrl.envs.battle.board import VIEW_CELLS, Board
-from mfrl.envs.battle.frames import FLIP_X, FLIP_Y, HEADINGS, SWAP
+from mfrl.envs.battle.egocentric import FLIP_X, FLIP_Y, HEADINGS, SWAP
 from mfrl.envs.battle.scenario import VIEW_SIDE
 
 HALF_WAY = 8.0  # the distance, in cells, that reads as one half: no map is too large for the network's inputs
 WAVES = 4
 
 
-class Compass:
+class Bearings:
     def __init__(self, board: Board, landmarks: bool) -> None:
         """With `landmarks`, the map has walls worth knowing, so agents keep their army's frame and sense position."""
         self.board, self.landmarks = board, landmarks

@@ -1,0 +1,7 @@
+# @package algo
+# For environments other than battles. The other files here start from this one, or from battle_actor_critic.
+discount: 0.95
+learning_rate: {start: 1.0e-3, end: 5.0e-5}
+rollout: 16
+gae_lambda: 0.9
+critic: q

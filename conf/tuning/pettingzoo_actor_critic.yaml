@@ -1,0 +1,3 @@
+# @package algo
+defaults:
+  - general_actor_critic

@@ -1,0 +1,182 @@
+"""Each form in which a mean field can ask for an agent's neighbours in battle.
+
+A form keeps tables. What it learns during a step goes into `notes`, tensors that the step's observation holds.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from mfrl.envs.battle.board import VisibleState
+from mfrl.envs.battle.egocentric import FRAMES, HEALTH_LEVELS, EgocentricTables, index_in, turned
+from mfrl.envs.battle.numba_kernels import NumbaKernels
+from mfrl.envs.battle.scenario import VIEW_RADIUS, disc
+from mfrl.envs.battle.tensor_kernels import TensorKernels
+from mfrl.envs.observers import Neighbourhood
+
+UNIT = 64  # the byte that stands for 1
+Notes = dict[str, Tensor]
+
+
+class Viewers(NamedTuple):
+    seen: VisibleState
+    viewer: Tensor  # int64 (W, N): each one's class, which is its group and its frame
+
+
+class Neighbours:
+    """For a model that asks nothing of them."""
+
+    def __init__(self, tables: EgocentricTables, kernels: NumbaKernels | TensorKernels, asked: Neighbourhood) -> None:
+        self.tables, self.board, self.kernels, self.asked = tables, tables.board, kernels, asked
+        self._action_of = self._table(tables.action_of).flatten(0, 1)  # (classes, choices)
+        self.shapes: dict[str, Any] = self.prepare()
+
+    def prepare(self) -> dict[str, Any]:
+        """Build the tables, and return this form's fields of the `Spec`."""
+        return {}
+
+    def begin(self, viewers: Viewers) -> Notes:
+        return {}
+
+    def read(self, viewers: Viewers, notes: Notes, rows: Tensor, wave: int) -> Tensor:
+        return rows.new_empty(len(rows), 0, dtype=torch.int8)
+
+    def announce(self, viewers: Viewers, notes: Notes, rows: Tensor, choices: Tensor) -> None:
+        pass
+
+    def actions(self, viewer: Tensor, choices: Tensor) -> Tensor:
+        return self._action_of.take(viewer * self.tables.choices + choices)
+
+    def _table(self, values: ArrayLike) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(values)).to(self.board.device)
+
+
+class KnownActions(Neighbours):
+    """Notes each agent's action: the last step's, or -1, until it announces a new one."""
+
+    def begin(self, viewers: Viewers) -> Notes:
+        last = viewers.seen.action
+        return {"action": torch.full_like(last, -1) if self.asked.this_step else last.clone()}
+
+    def announce(self, viewers: Viewers, notes: Notes, rows: Tensor, choices: Tensor) -> None:
+        notes["action"].view(-1)[rows] = self.actions(viewers.viewer.take(rows), choices)
+        notes.pop("counts", None)
+
+
+class Counts(KnownActions):
+    def prepare(self) -> dict[str, Any]:
+        radius = self.asked.radius if self.asked.over == "neighbours" else VIEW_RADIUS
+        self._stencil, types = self.tables.neighbour_counts(radius, self.asked.detailed)
+        return {"neighbour_types": tuple(torch.from_numpy(population).float() for population in types)}
+
+    def read(self, viewers: Viewers, notes: Notes, rows: Tensor, wave: int) -> Tensor:
+        if "counts" not in notes:
+            notes["counts"] = self._count(*viewers, notes["action"]).flatten(0, 1)
+        return notes["counts"].index_select(0, rows)
+
+    def _count(self, seen: VisibleState, viewer: Tensor, action: Tensor) -> Tensor:
+        """(W, N, types)."""
+        kind = seen.group * self.board.actions + action
+        if self.asked.detailed:
+            kind = kind * HEALTH_LEVELS + (seen.health > 0.55)  # between the healths that whole hits leave
+        if self.asked.over == "neighbours":
+            return self.kernels.sum_around(self._stencil, seen.cell, seen.alive, viewer, kind, torch.ones_like(kind))
+        columns = self._stencil.columns[:, 0, :-1].long()  # (classes, kinds): the same at every offset
+        present = seen.alive.float()
+        by_kind = present.new_zeros(len(kind), columns.shape[1]).scatter_add_(1, kind, present)
+        in_column = (columns[..., None] == torch.arange(self._stencil.width, device=kind.device)).float()
+        by_class = torch.einsum("wk,ckv->wcv", by_kind, in_column)
+        world = torch.arange(len(kind), device=kind.device)[:, None]
+        return (by_class[world, viewer] - in_column[viewer, kind]) * present[..., None]
+
+
+class Features(KnownActions):
+    """The nearest agents of either army, nearest first, all in the viewer's frame.
+
+    Each has 1, its x and y over the radius, its health, whether it is an enemy, its unit type and its action one-hot.
+    An enemy's action cannot be seen.
+    """
+
+    def prepare(self) -> dict[str, Any]:
+        near = np.array(sorted(disc(self.asked.radius, centre=False), key=lambda offset: np.hypot(*offset)))
+        on_map = near[np.stack([index_in(seen, near) for seen in turned(near)])]  # (frames, K, 2)
+        self._offsets, self._places = self._table(on_map @ [1, self.board.width]), self._table(near / self.asked.radius)
+        self._nearness = torch.arange(len(near), 0, -1, dtype=torch.int16, device=self.board.device)
+        self._choice_of = self._table(self.tables.choice_of)
+        features = 5 + self.tables.types + self.tables.choices
+        return {"neighbour_features": features, "neighbour_scale": 1 / UNIT}
+
+    def begin(self, viewers: Viewers) -> Notes:
+        return super().begin(viewers) | {"occupants": self.board.occupants(viewers.seen.cell, viewers.seen.alive)}
+
+    def read(self, viewers: Viewers, notes: Notes, rows: Tensor, wave: int) -> Tensor:
+        seen, types, device = viewers.seen, self.tables.types, rows.device
+        agents, viewer = len(seen.group), viewers.viewer.take(rows)[:, None]
+        world, frame = (rows // agents)[:, None], viewer % FRAMES
+        here = world * len(self.board.terrain) + seen.cell.take(rows)[:, None]
+        around = notes["occupants"].take(here + self._offsets[frame[:, 0]])  # (B, K)
+        nearness, place = ((around >= 0) * self._nearness).topk(min(self.asked.most, len(self._nearness)))
+        other = around.gather(1, place).long().clamp_(min=0)
+        group, action = seen.group[other], notes["action"].take(world * agents + other)
+        hostile = group // types != viewer // FRAMES // types
+        choice = self._choice_of[group, frame, action].masked_fill_(hostile | (action < 0), -1)
+        measures = torch.cat([self._places[place].float(), seen.health.take(world * agents + other)[..., None]], 2)
+        flags = [
+            hostile[..., None],
+            (group % types)[..., None] == torch.arange(types, device=device),
+            choice[..., None] == torch.arange(self.tables.choices, device=device),
+        ]
+        real = (nearness > 0)[..., None].to(torch.int8)
+        parts = [real * UNIT, (measures * UNIT).round_().to(torch.int8), torch.cat(flags, 2).to(torch.int8) * UNIT]
+        return torch.nn.functional.pad(torch.cat(parts, 2) * real, (0, 0, 0, self.asked.most - place.shape[1]))
+
+
+class Intentions(Neighbours):
+    """For each of an agent's own choices, what its allies have already claimed of the cell that it aims at.
+
+    For an attack, that is the hits promised. For a move, an ally adds 1 where it will stand, and takes 1 from a cell
+    that it leaves. The claims lie on two maps for each army, one for standing and one for strikes.
+    """
+
+    def prepare(self) -> dict[str, Any]:
+        board, tables, cells = self.board, self.tables, len(self.board.terrain)
+        group = torch.arange(board.groups, device=board.device).repeat_interleave(FRAMES)[:, None]  # (classes, 1)
+        available = self._table(tables.available)[group[:, 0]]  # (classes, choices), as are the tables below
+        reach, attacks = board.reach[group, self._action_of], board.is_attack[group, self._action_of]
+        strength = torch.where(attacks, board.damage[group] / board.damage.min(), 1)
+        self._aims, self._per_claim = reach + cells * attacks, available / strength
+        self._army_maps = board.army[group[:, 0]] * 2 * cells
+        # A choice makes two claims: on the cell that it aims at, and on the agent's own.
+        moves = ~attacks & (reach != 0)
+        self._claimed = torch.stack([self._aims, torch.zeros_like(reach)], 2).flatten(0, 1)
+        self._amounts = torch.stack([strength * (reach != 0), torch.where(moves, -1.0, 1.0)], 2).flatten(0, 1)
+        return {"neighbour_types": (torch.eye(tables.choices),), "aimed": True}
+
+    def begin(self, viewers: Viewers) -> Notes:
+        cell, size = viewers.seen.cell, 4 * len(self.board.terrain)
+        first = torch.arange(len(cell), device=cell.device)[:, None] * size
+        here = first + self._army_maps.take(viewers.viewer) + cell
+        return {"here": here.view(-1, 1), "claims": viewers.seen.health.new_zeros(len(cell) * size)}
+
+    def read(self, viewers: Viewers, notes: Notes, rows: Tensor, wave: int) -> Tensor:
+        viewer = viewers.viewer.take(rows)
+        claims = notes["claims"].take(self._aims.index_select(0, viewer).add_(notes["here"].index_select(0, rows)))
+        claims.mul_(self._per_claim.index_select(0, viewer)).round_().clamp_(max=127)
+        return torch.nn.functional.pad(claims, (0, 1), value=wave).to(torch.int8)
+
+    def announce(self, viewers: Viewers, notes: Notes, rows: Tensor, choices: Tensor) -> None:
+        made = choices.add(viewers.viewer.take(rows), alpha=self.tables.choices)
+        cells = self._claimed.index_select(0, made).add_(notes["here"].index_select(0, rows))
+        amounts = self._amounts.index_select(0, made).mul_(viewers.seen.alive.take(rows)[:, None])
+        notes["claims"].scatter_add_(0, cells.view(-1), amounts.view(-1))
+
+
+FORMS: dict[Any, type[Neighbours]] = {
+    None: Neighbours,
+    "counts": Counts,
+    "features": Features,
+    "intentions": Intentions,
+}

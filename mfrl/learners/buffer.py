@@ -1,0 +1,113 @@
+"""The recent steps of a learner's agents: the replay buffer of one learner, and the rollout buffer of the other."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mfrl.core.errors import InputError
+from mfrl.core.machine import require_memory
+from mfrl.envs.observers import Inputs
+from mfrl.models.acting import Pass
+
+FEWEST_STEPS = 2
+
+
+class Job(NamedTuple):
+    """What the trainer tells a learner of its work."""
+
+    slots: Tensor  # int64 (L,): those of the S that it plays and learns from, in order
+    all_slots: int  # S
+    example: Inputs  # one row
+    batch_size: int
+    memory_mb: float  # for all S
+
+
+def steps_that_fit(row_bytes: int, slots: int, memory_mb: float) -> int:
+    steps = int(memory_mb * 1e6 / (row_bytes * slots))
+    if steps < FEWEST_STEPS:
+        needed = -(-FEWEST_STEPS * row_bytes * slots // 10**6)
+        raise InputError(f"memory_mb={memory_mb:g} is too little for {slots:,} agents: it should be {needed} or more")
+    return steps
+
+
+class StepBuffer:
+    """A ring of steps. Each field is (steps, L, ...), and a sample is an index into the first two axes, flat.
+
+    An observation is stored once: a sample's next one is in the same slot of the next step.
+    So the newest step is never a sample.
+    """
+
+    def __init__(self, job: Job, steps: int, extra: Mapping[str, Sequence[int]] | None = None) -> None:
+        """`extra` has the shape of one row of each further field, which are float32."""
+        self.slots, self.steps_wanted, device = job.slots, steps, job.slots.device
+        layout = {name: (part.dtype, part.shape[1:]) for name, part in job.example._asdict().items()}
+        scalars = {"choice": torch.int64, "reward": torch.float32, "terminated": torch.bool, "acted": torch.bool}
+        layout |= {name: (dtype, torch.Size()) for name, dtype in scalars.items()}
+        layout |= {name: (torch.float32, torch.Size(shape)) for name, shape in (extra or {}).items()}
+
+        self.row_bytes = sum(dtype.itemsize * shape.numel() for dtype, shape in layout.values())
+        self.capacity = min(steps, steps_that_fit(self.row_bytes, job.all_slots, job.memory_mb))
+        size = self.capacity, len(self.slots)
+        require_memory(size[0] * size[1] * self.row_bytes, device, f"{size[0]} steps of {size[1]:,} agents")
+        self.fields = {
+            name: torch.zeros(*size, *shape, dtype=dtype, device=device) for name, (dtype, shape) in layout.items()
+        }
+        self.flat = {name: field.flatten(0, 1) for name, field in self.fields.items()}
+        self.added = torch.zeros((), dtype=torch.int64, device="cpu")
+
+    @property
+    def filled(self) -> int:
+        return min(int(self.added), self.capacity)
+
+    @property
+    def newest(self) -> int:
+        return (int(self.added) - 1) % self.capacity
+
+    def add(self, passes: Sequence[Pass], by_slot: Mapping[str, Tensor]) -> None:
+        """One step: what the model saw and chose, and fields that come as (W, N)."""
+        self.added += 1
+        step = {name: field[self.newest] for name, field in self.fields.items()}
+        for name, values in by_slot.items():
+            torch.index_select(values.reshape(-1), 0, self.slots, out=step.pop(name))
+        if passes:
+            rows = torch.cat([each.rows for each in passes])
+            # A gather is far faster than a scatter. The dead get a copy of the first row, which nobody learns from.
+            place = rows.new_zeros(by_slot["acted"].numel()).put_(rows, torch.arange(len(rows), device=rows.device))
+            source = place.take(self.slots)
+            columns = [{**each.inputs._asdict(), "choice": each.choice, **each.recorded} for each in passes]
+            for name in columns[0]:
+                torch.index_select(torch.cat([each[name] for each in columns]), 0, source, out=step.pop(name))
+        for unwritten in step.values():
+            unwritten.zero_()
+
+    def samples(self) -> Tensor:
+        usable = self.fields["acted"][: self.filled].clone()
+        usable[self.newest] = False
+        return usable.view(-1).nonzero()[:, 0]
+
+    def take(self, name: str, samples: Tensor) -> Tensor:
+        return self.flat[name].index_select(0, samples)
+
+    def inputs(self, samples: Tensor) -> Inputs:
+        return Inputs(*(self.take(name, samples) for name in Inputs._fields))
+
+    def following(self, samples: Tensor) -> Tensor:
+        """The same agents, a step later."""
+        return (samples + len(self.slots)) % (self.capacity * len(self.slots))
+
+    def keep_newest(self) -> None:
+        """Start the next rollout from the one step that has not been learned from."""
+        if self.added > 1:
+            for field in self.fields.values():
+                field[0] = field[self.newest]
+            self.added.fill_(1)
+
+    def drop_newest(self) -> None:
+        """Never learn from the newest step, because the next will not follow from it."""
+        self.fields["acted"][self.newest] = False
+
+    def state(self) -> dict[str, Tensor]:
+        """`added` comes first, since the shapes of the rest follow from it."""
+        return {"added": self.added} | {name: field[: self.filled] for name, field in self.fields.items()}

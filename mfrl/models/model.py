@@ -1,0 +1,155 @@
+"""A mean field and a network, to which a learner adds its heads. Shapes: B rows, A actions."""
+
+from abc import ABC, abstractmethod
+from math import e, log2
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from pydantic import ValidationError
+from torch import Tensor, nn
+
+from mfrl.core.errors import InputError
+from mfrl.envs.observers import MOST_HITS, Inputs, Neighbourhood, Spec
+from mfrl.models.mean_fields import MEAN_FIELDS, Field
+from mfrl.models.networks import NETWORKS, Layers
+
+LOG2_E = log2(e)
+FORBIDDEN = -1e30  # a logit that gives probability zero, and whose products stay finite
+
+
+class Estimates(NamedTuple):
+    log_policy: Tensor  # (B, A)
+    policy: Tensor  # (B, A)
+    value: Tensor  # (B,): the mean-field value, the sum of policy * Q
+    advantage: Tensor | None = None  # (B, A): Q, but for a shift in each row. None if the critic ignores the action
+
+    def q(self, choice: Tensor) -> Tensor:
+        """(B,): Q of `choice` (B, 1)."""
+        if self.advantage is None:
+            return self.value
+        return self.value + self.advantage.gather(1, choice)[:, 0] - (self.policy.detach() * self.advantage).sum(1)
+
+
+class Encoded(NamedTuple):
+    """In float32: at a low temperature, bfloat16's rounding of Q would choose the action."""
+
+    for_actor: Tensor  # (B, network.size)
+    for_critic: Tensor  # (B, critic.size)
+    scores: Tensor | None  # (B, A), to add to the logits or to Q
+
+
+class AttackScorer(nn.Module):
+    """One score for any attack, from the hits that its target can take, before and after those promised."""
+
+    GAIN = 3  # so that the few entries learn as quickly as the dense layers
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tables = nn.Parameter(torch.zeros(2, MOST_HITS + 1))
+
+    def forward(self, needed: Tensor, promised: Tensor | None) -> Tensor:
+        """(B, targets) each."""
+        needed = needed.long()
+        left = needed if promised is None else (needed - promised.long()).clamp_(0, MOST_HITS)
+        before, after = (self.GAIN * self.tables)[:, None].expand(-1, len(needed), -1)
+        return before.gather(1, needed) + after.gather(1, left)
+
+
+class Model(nn.Module, ABC):
+    """All that a policy needs to act. A subclass has the heads of one family of learners."""
+
+    recorded: ClassVar[tuple[str, ...]] = ()  # the fields of `Estimates` that its learner keeps from acting
+
+    def __init__(self, spec: Spec, algo: Any, network: Any, precision: str | None = None) -> None:
+        super().__init__()
+        self.spec, self.use_bfloat16 = spec, precision == "bfloat16"
+        self.neighbourhood = self.neighbourhood_for(algo)
+        self.mean_field = MEAN_FIELDS[algo.mean_field.kind](algo.mean_field, spec)
+        field_size = _size(self.mean_field)
+        self.field = Layers(field_size, network.field_hidden if field_size else [])
+        # The policy comes from the network, so the mean field joins after it if only the critic may see it.
+        self.field_is_late = bool(field_size) and not self.acts_on_field(algo)
+        early, late = (0, self.field.size) if self.field_is_late else (self.field.size, 0)
+        self.network = NETWORKS[network.kind](network, spec, early)
+        self.critic = Layers(_size(self.network) + late, network.critic_hidden)
+        self.scorer = AttackScorer() if spec.targets else None
+
+    @staticmethod
+    def neighbourhood_for(algo: Any) -> Neighbourhood | None:
+        """What its mean field asks of the observer."""
+        part = MEAN_FIELDS[algo.mean_field.kind]
+        try:
+            return part.neighbourhood(algo.mean_field)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(f"{part.label()}: {' '.join([*map(str, fault['loc']), fault['msg']])}") from None
+
+    def acts_on_field(self, algo: Any) -> bool:
+        return True
+
+    @abstractmethod
+    def forward(self, inputs: Inputs) -> Estimates: ...
+
+    def encode(self, inputs: Inputs) -> Encoded:
+        spec, rows, dtype = self.spec, len(inputs.observation), torch.bfloat16 if self.use_bfloat16 else torch.float32
+        observation = inputs.observation[:, : spec.features].to(dtype, copy=True).mul_(spec.scale)
+        neighbours = inputs.neighbours.float()
+        if spec.neighbour_scale != 1:
+            neighbours = neighbours * spec.neighbour_scale
+        with torch.autocast(observation.device.type, torch.bfloat16, self.use_bfloat16, cache_enabled=False):
+            field = self.mean_field(observation, neighbours)
+            field = field if isinstance(field, Field) else Field(field)
+            self.mean_field.check_shape(field.vector, rows, self.mean_field.size)
+            vector = self.field(field.vector.to(dtype))
+            hidden = self.network(observation, vector[:, :0] if self.field_is_late else vector)
+            self.network.check_shape(hidden, rows, self.network.size)
+            judged = self.critic(torch.cat([hidden, vector], 1) if self.field_is_late else hidden)
+        scores = None
+        if self.scorer:
+            promised = None if self.field_is_late else field.promised
+            scores = nn.functional.pad(self.scorer(inputs.targets, promised), (spec.actions - spec.targets, 0))
+        if field.scores is not None:
+            self.mean_field.check_shape(field.scores, rows, spec.actions)
+            scores = field.scores.float() if scores is None else scores + field.scores
+        for_actor = hidden.float()
+        return Encoded(for_actor, for_actor if judged is hidden else judged.float(), scores)
+
+    @torch.no_grad()
+    def blame(self, inputs: Inputs) -> None:
+        """If the weights are sound and a part makes a number that is not finite of `inputs`, say which."""
+
+        def check(part: Any, _: Any, output: Any) -> None:
+            tensors = output if isinstance(output, tuple) else (output,)
+            if not all(tensor.isfinite().all() for tensor in tensors if tensor is not None):
+                raise InputError(f"{part.label()} returned a number that is not finite")
+
+        if not inputs.observation.isfinite().all():
+            raise InputError("the environment gave an observation that is not finite")
+        if all(weights.abs().max() < 1e6 for weights in self.parameters() if weights.numel()):
+            with self.mean_field.register_forward_hook(check), self.network.register_forward_hook(check):
+                self(inputs)
+
+    def unused_keys(self) -> dict[str, str]:
+        unused = self.network.unused_keys()
+        return unused if self.mean_field.size else unused | {"network.field_hidden": "there is no mean field"}
+
+
+def _size(part: Any) -> int:
+    if not isinstance(getattr(part, "size", None), int):
+        raise InputError(f"{part.label()} should set self.size to the width of its output")
+    return part.size
+
+
+def head(inputs: int, outputs: int) -> nn.Linear:
+    """With small weights, so that the first policy is near uniform."""
+    layer = nn.Linear(inputs, outputs)
+    with torch.no_grad():
+        layer.weight *= 0.05
+        layer.bias.zero_()
+    return layer
+
+
+def masked_softmax(logits: Tensor, action_mask: Tensor) -> tuple[Tensor, Tensor]:
+    """The policy's logarithm, and the policy."""
+    log_policy = torch.where(action_mask, logits, FORBIDDEN).log_softmax(1)
+    return log_policy, (log_policy * LOG2_E).exp2()  # on the CPU, exp() is ten times slower where it underflows

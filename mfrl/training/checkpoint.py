@@ -1,0 +1,60 @@
+"""A run's checkpoint: every rank's state, the totals so far, and the rivals' policies."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from torch import Tensor
+
+from mfrl.core.errors import InputError
+from mfrl.players.policy import Policy
+from mfrl.players.roster import Entry, find_player
+from mfrl.runs.files import format_of, load_tensors, save_tensors
+from mfrl.training import format1
+from mfrl.training.trainer import Trainer
+
+
+def save_checkpoint(path: Path, trainer: Trainer, rivals: Sequence[Entry]) -> None:
+    """All ranks call this, and the leader writes. With the rivals in it, the run outlives their directories."""
+    by_rank = trainer.communicator.gather(trainer.state())
+    if not trainer.communicator.leads:
+        return
+    sections = {str(rank): state for rank, state in enumerate(by_rank)}
+    sections |= {f"rival{index}": dict(rival.policy.weights) for index, rival in enumerate(rivals) if rival.policy}
+    tensors = {f"{section}/{name}": tensor for section, state in sections.items() for name, tensor in state.items()}
+    described = [rival.policy and rival.policy.description.model_dump(mode="json") for rival in rivals]
+    save_tensors(path, tensors, asdict(trainer.progress) | {"rivals": described})
+
+
+class Checkpoint:
+    def __init__(self, path: Path, trainer: Trainer) -> None:
+        self.path, self.trainer = path, trainer
+        tensors, self.progress = load_tensors(path)
+        self.state = _section(tensors, str(trainer.communicator.rank))
+        try:
+            if format_of(path) == 1:
+                self.state, policies = format1.checkpoint(self.state, trainer)
+            else:
+                policies = [
+                    described and Policy.read(described, _section(tensors, f"rival{index}"), path)
+                    for index, described in enumerate(self.progress.pop("rivals"))
+                ]
+            named = zip(policies, trainer.config.self_play.rivals, strict=True)
+            self.rivals = [Entry(policy.join, policy) if policy else find_player(name) for policy, name in named]
+        except InputError:
+            raise
+        except (KeyError, IndexError, ValueError, RuntimeError):
+            raise self._misfit() from None
+
+    def restore(self) -> None:
+        try:
+            self.trainer.restore(self.state, self.progress)
+        except (KeyError, TypeError, RuntimeError):
+            raise self._misfit() from None
+
+    def _misfit(self) -> InputError:
+        return InputError(f"{self.path} does not fit the config beside it: was that edited, or a part that it names?")
+
+
+def _section(tensors: Mapping[str, Tensor], section: str) -> dict[str, Tensor]:
+    return {name.partition("/")[2]: tensor for name, tensor in tensors.items() if name.partition("/")[0] == section}

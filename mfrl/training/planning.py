@@ -1,0 +1,124 @@
+"""From what the user asked for to a whole config: a new run's, or that of the run which goes on."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mfrl.core.composition import Request, lookup
+from mfrl.core.errors import InputError
+from mfrl.core.parts import Origin
+from mfrl.core.settings import flatten, parse
+from mfrl.envs.battle.rewards import REWARDS
+from mfrl.envs.worlds import ENVIRONMENTS
+from mfrl.learners.base import LEARNERS
+from mfrl.models.mean_fields import MEAN_FIELDS
+from mfrl.models.networks import NETWORKS
+from mfrl.players.base import PLAYERS
+from mfrl.players.policy import load_policy
+from mfrl.runs.directory import CHECKPOINT, CONFIG, POLICY, fresh_path, read_config, read_summary
+from mfrl.training.config import PYTHON_OBJECT, Budget, TrainConfig
+from mfrl.training.defaults import LEFT_TO_THE_MACHINE, resolve_defaults
+
+FREE_ON_RESUME = ("checkpoint_seconds", "report_seconds", "plugins")
+IN_THE_WEIGHTS = ("algo.mean_field", "algo.critic", "algo.field_in_actor", "network")
+
+
+class Plan(NamedTuple):
+    config: TrainConfig
+    resumes: bool
+
+
+def plan(request: Request, objects: dict[str, Any] | None = None) -> Plan:
+    """`objects` are the options of `env` that came from Python."""
+    objects = objects or {}
+    if resume := request.values["resume"]:
+        changes = {key: value for key, value in request.typed.items() if key != "resume"}
+        return _resumed(Path(str(resume)).expanduser(), changes, objects)
+    config = _new(request, objects)
+    directory = Path(config.run_dir).expanduser()
+    # A job that was pre-empted is given its command again. Python objects cannot be told from others.
+    if (directory / CONFIG).exists() and not objects and _is_same_job(config, read_config(directory)):
+        if request.in_sweep or not read_summary(directory).get("finished"):
+            changes = {key: getattr(config, key) for key in FREE_ON_RESUME} | {"env.id": config.env.get("id")}
+            return _resumed(directory, changes, objects)
+        raise InputError(f"{directory} already holds a run, this very one, and it is finished: choose another run_dir")
+    config, unused = resolve_defaults(config)
+    request.refuse(unused)
+    return Plan(config, resumes=False)
+
+
+def _new(request: Request, objects: dict[str, Any]) -> TrainConfig:
+    values = {key: value for key, value in request.values.items() if key not in ("resume", "default_mean_field")}
+    inherited = _inherit(values, request) if values["init_from"] else set()
+
+    def was_chosen(key: str) -> bool:
+        return request.chose(key) or key in inherited
+
+    values["algo"] = LEARNERS.own_keys(values["algo"], was_chosen)
+    values["algo"]["mean_field"] = MEAN_FIELDS.own_keys(values["algo"]["mean_field"], was_chosen)
+    values["network"] = NETWORKS.own_keys(values["network"], was_chosen)
+    request.refuse({"default_mean_field": "it is for the files in conf/, so set algo.mean_field.kind"})
+    values["env"] = values["env"] | dict.fromkeys(objects, PYTHON_OBJECT)
+    named: list[Any] = [
+        (registry, lookup(values, registry.key)) for registry in (MEAN_FIELDS, NETWORKS, LEARNERS, REWARDS)
+    ]
+    named += [(ENVIRONMENTS, values["env"].get("name")), *((PLAYERS, name) for name in values["self_play"]["rivals"])]
+    values["parts"] = [origin for registry, name in named if (origin := registry.origin(str(name)))]
+    values["run_dir"] = values["run_dir"] or str(fresh_path())
+    return parse(TrainConfig, values).holding(objects)
+
+
+def _inherit(values: dict[str, Any], request: Request) -> set[str]:
+    """Give the keys that shape the weights their values in `init_from`, unless the user chose them. Returns those."""
+    saved = load_policy(str(values["init_from"])).description.model_dump(mode="json")
+    saved["env"] = saved["trained_in"].get("observation", {})
+    if (saved["algo"]["mean_field"]["kind"] == "none") != (values["algo"]["mean_field"]["kind"] == "none"):
+        return set()  # a twin must not gain a mean field under its own name
+    shaping = [key for key in flatten(saved) if key.startswith((*IN_THE_WEIGHTS, "env."))]
+    inherited = set()
+    for key in shaping:
+        section, _, name = key.rpartition(".")
+        known = name in lookup(values, section) or section in IN_THE_WEIGHTS
+        if known and not request.chose(key):
+            lookup(values, section)[name] = lookup(saved, key)
+            inherited.add(key)
+    return inherited
+
+
+def _is_same_job(asked: TrainConfig, saved: dict[str, Any]) -> bool:
+    """Every key agrees, but for those that were left to the machine."""
+    ours, theirs = flatten(asked.model_dump(mode="json")), flatten(saved)
+    left_open = {key for key in LEFT_TO_THE_MACHINE if ours[key] in (None, "auto")}
+    compared = (ours.keys() | theirs.keys()) - {"run_dir", *FREE_ON_RESUME, *left_open}
+    return all(ours.get(key) == theirs.get(key) for key in compared)
+
+
+def _resumed(directory: Path, changes: dict[str, Any], objects: dict[str, Any]) -> Plan:
+    saved, damaged = read_config(directory) | {"run_dir": str(directory)}, f"{directory / CONFIG} is damaged: "
+    for part in lookup(saved, "parts") or ():
+        parse(Origin, part, damaged).require()
+    before = parse(TrainConfig, saved, damaged)
+    # Importing a module runs its code, so a file alone may not ask for that.
+    if before.env.get("id") and changes.get("env.id") != before.env["id"]:
+        module = before.env["id"]
+        raise InputError(f"this run imports {module!r}; if you trust that, resume it with env.id={module}")
+    if not (directory / CHECKPOINT).exists() and _has_trained(directory):
+        raise InputError(
+            f"{directory} has lost its checkpoint, so it cannot go on: start a new run with init_from={directory}"
+        )
+    if changes.keys() & Budget.model_fields.keys():
+        saved |= Budget().model_dump()
+    for key, value in changes.items():
+        if key in (*Budget.model_fields, *FREE_ON_RESUME):
+            saved[key] = value
+        elif key == "experiment" or (value != lookup(saved, key) and (key, value) != ("device", "auto")):
+            given = key if value is None else f"{key}={value}"
+            raise InputError(f"{given} cannot change on resume, only the budget can: start a new run with init_from")
+    config, unused = resolve_defaults(parse(TrainConfig, saved).holding(objects))
+    for key in unused.keys() & changes.keys() & Budget.model_fields.keys():
+        raise InputError(f"{key} has no effect here: {unused[key]}")
+    return Plan(config, resumes=True)
+
+
+def _has_trained(directory: Path) -> bool:
+    has_policy = (directory / POLICY).exists()
+    return bool(read_summary(directory)) or (has_policy and load_policy(directory).description.agent_steps != 0)
