@@ -4,13 +4,18 @@ TORCH ?= torch==2.13.0
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: train test lint wheel-check benchmark gpu-benchmark study champion
+.PHONY: train test test-oldest lint wheel-check benchmark gpu-benchmark study champion
 
 train: $(VENV)/.installed
 	$(BIN)/mfrl train $(ARGS)
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+test-oldest:
+	mkdir -p build
+	sed -nE '/torch/!s/^    "([a-z-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml > build/oldest.txt
+	PIP_CONSTRAINT=$(CURDIR)/build/oldest.txt $(MAKE) test VENV=build/oldest
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

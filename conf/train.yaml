@@ -33,6 +33,9 @@ sizes:
   cpu: {agents: 7800, batch_size: 2048, memory_mb: 1000}
   cuda: {agents: 1320000, batch_size: 65536, memory_mb: 4000}
 
+# What algo.mean_field.kind is for mfq and mfac, and for mffp. Some environments change it.
+default_mean_field: {fixed: intention, learned: learned_intention}
+
 network:
   kind: feedforward
   hidden: [128, 64]
@@ -45,7 +48,7 @@ network:
 
 self_play:
   shared: true      # false: a network for each army
-  past_share: null  # of the worlds, in which one side is from the pool. null: 0.25 if two armies share a network
+  past_share: null  # of the worlds, in which one side is from the pool. null: 0.25 if you set a key below, or else 0
   pool: 16          # past selves kept
   renewal: 0.003    # the chance, in each iteration, that one of them is replaced by the present self
   rivals: []        # players that join the pool for good

@@ -76,6 +76,7 @@ class Observation(ABC):
     def __init__(self, features: Tensor, action_mask: Tensor, targets: Tensor | None = None) -> None:
         """All come as (W, N, ...), and are kept as (S, ...)."""
         self.features, self.action_mask = features.flatten(0, 1), action_mask.flatten(0, 1)
+        self.places = self.action_mask[:, :0]  # on a map, int64 (S,): where each agent stands
         self.targets = self.features[:, :0] if targets is None else targets.flatten(0, 1)
 
     def inputs(self, rows: Tensor, wave: int = 0) -> Inputs:
@@ -109,11 +110,15 @@ class Observer(ABC):
     """Builds observations for one model's needs. It keeps tables, and no state."""
 
     spec: Spec
-    shows_rewards = False
+    shows_rewards = has_map = False
 
     @abstractmethod
     def observe(self, worlds: Any) -> Observation:
         """`worlds` are the `Worlds` that made this observer, or a `RemoteGame` like them."""
+
+    def sum_near(self, slots: Tensor, places: Tensor, values: Tensor) -> Tensor:
+        """On a map: for each of `slots` (L,), the `values` (steps, L) of allies nearby, less those of enemies."""
+        raise NotImplementedError
 
     def known_rewards(self) -> KnownRewards | None:
         """For the dashboard, to measure Q's error."""

@@ -2,10 +2,13 @@
 max_grad_norm: 1.0
 reuse: 1.0            # how often each sample is trained on, on average
 mean_field:
-  kind: action        # none, action (the mean action) or learned (an embedding of the neighbours)
+  kind: ${default_mean_field.fixed}  # intention, learned_intention, action, learned or none
+  # Of intention and learned_intention:
+  waves: 8
+  # Of action, the paper's, and learned:
   over: neighbours    # or army
   radius: 6
   iterations: 1       # above 1, the mean action is iterated within each step
-  waves: 8
-  size: 16            # of the learned embedding
+  # Of the two learned embeddings:
+  size: 32
   rank_penalty: 0.01

@@ -5,6 +5,5 @@ defaults:
 
 name: mffp
 mean_field:
-  kind: learned
-entropy: {start: 0.02, end: 0.005}  # the paper's lambda
-mirror: {alpha: 5.0, eta: 0.001}
+  kind: ${default_mean_field.learned}
+mirror: {alpha: 1.0, eta: 0.0, estimate: samples}  # `entropy` is the paper's lambda

@@ -10,6 +10,7 @@ default_budget: {minutes: null, cycles: 3000}  # a torus that is cooled faster f
 sizes:
   cpu: {agents: 2400, batch_size: 512}
   cuda: {agents: 102400, batch_size: 16384}
+default_mean_field: {fixed: action, learned: learned}
 network:
   hidden: [16]
 report_seconds: 0.5

@@ -11,6 +11,7 @@ default_budget: {minutes: null, cycles: 1200}
 sizes:
   cpu: {agents: 2000, batch_size: 1024}
   cuda: {agents: 64000, batch_size: 32768}
+default_mean_field: {fixed: action, learned: learned}
 network:
   hidden: [32]
 report_seconds: 0.5

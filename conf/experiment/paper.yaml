@@ -18,6 +18,8 @@ env:
   scatter: 0
   view: magent2
   mask_attacks: false
+  target_hits: false
+default_mean_field: {fixed: action, learned: learned}
 network:
   convolutions: [[32, 3, 1], [32, 3, 1]]
   image_hidden: [256]

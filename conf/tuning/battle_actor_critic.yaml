@@ -1,6 +1,9 @@
 # @package algo
 discount: 0.9
 learning_rate: {start: 4.0e-3, end: 1.0e-4}
-rollout: 8            # steps between rounds of learning, if memory_mb allows
+muon: 2               # the hidden layers' steps by Muon, as a multiple of Adam's. 0: Adam alone
+rollout: 4            # steps between rounds of learning, if memory_mb allows
 gae_lambda: 0.7
-critic: q             # or value, which ignores the agent's own action
+critic: value         # or q, which also takes the agent's own action
+# Of the advantages of allies and enemies nearby. The weight rises from 0 over `warm_up` updates.
+sharing: {weight: 1.0, warm_up: 7000}

@@ -2,6 +2,8 @@
 # For environments other than battles. The other files here start from this one, or from battle_actor_critic.
 discount: 0.95
 learning_rate: {start: 1.0e-3, end: 5.0e-5}
+muon: 0
 rollout: 16
 gae_lambda: 0.9
 critic: q
+sharing: {weight: 0}

@@ -179,7 +179,7 @@ class Battle(Worlds):
         needs = parse(PolicyNeeds, trained_in or self.describe())
         if needs.units != list(self.scenario.units):
             raise InputError(f"a policy trained on env={needs.scenario} cannot play {self.scenario.name}")
-        return BattleObserver(self.board, self.kernels, needs.observation, neighbourhood)
+        return BattleObserver(self.board, self.kernels, needs.observation, neighbourhood, self.team)
 
     def describe(self) -> dict[str, Any]:
         scenario, observation = self.scenario, self.settings.observation_config(self.scenario)

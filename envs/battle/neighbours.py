@@ -18,6 +18,7 @@ from mfrl.envs.battle.tensor_kernels import TensorKernels
 from mfrl.envs.observers import Neighbourhood
 
 UNIT = 64  # the byte that stands for 1
+STRONGEST = 240  # the claim of the strongest unit's strike: as many as can reach one cell fit in an int16
 Notes = dict[str, Tensor]
 
 
@@ -146,26 +147,26 @@ class Intentions(Neighbours):
         group = torch.arange(board.groups, device=board.device).repeat_interleave(FRAMES)[:, None]  # (classes, 1)
         available = self._table(tables.available)[group[:, 0]]  # (classes, choices), as are the tables below
         reach, attacks = board.reach[group, self._action_of], board.is_attack[group, self._action_of]
-        strength = torch.where(attacks, board.damage[group] / board.damage.min(), 1)
+        strength = torch.where(attacks, (STRONGEST * board.damage[group] // board.damage.max()).clamp(min=1), 1)
         self._aims, self._per_claim = reach + cells * attacks, available / strength
         self._army_maps = board.army[group[:, 0]] * 2 * cells
         # A choice makes two claims: on the cell that it aims at, and on the agent's own.
         moves = ~attacks & (reach != 0)
         self._claimed = torch.stack([self._aims, torch.zeros_like(reach)], 2).flatten(0, 1)
-        self._amounts = torch.stack([strength * (reach != 0), torch.where(moves, -1.0, 1.0)], 2).flatten(0, 1)
+        self._amounts = torch.stack([strength * (reach != 0), torch.where(moves, -1, 1)], 2).flatten(0, 1).short()
         return {"neighbour_types": (torch.eye(tables.choices),), "aimed": True}
 
     def begin(self, viewers: Viewers) -> Notes:
         cell, size = viewers.seen.cell, 4 * len(self.board.terrain)
         first = torch.arange(len(cell), device=cell.device)[:, None] * size
         here = first + self._army_maps.take(viewers.viewer) + cell
-        return {"here": here.view(-1, 1), "claims": viewers.seen.health.new_zeros(len(cell) * size)}
+        return {"here": here.view(-1, 1), "claims": cell.new_zeros(len(cell) * size, dtype=torch.int16)}
 
     def read(self, viewers: Viewers, notes: Notes, rows: Tensor, wave: int) -> Tensor:
         viewer = viewers.viewer.take(rows)
         claims = notes["claims"].take(self._aims.index_select(0, viewer).add_(notes["here"].index_select(0, rows)))
-        claims.mul_(self._per_claim.index_select(0, viewer)).round_().clamp_(max=127)
-        return torch.nn.functional.pad(claims, (0, 1), value=wave).to(torch.int8)
+        hits = self._per_claim.index_select(0, viewer).mul_(claims).round_().clamp_(max=127)
+        return torch.constant_pad_nd(hits.to(torch.int8), (0, 1), wave)
 
     def announce(self, viewers: Viewers, notes: Notes, rows: Tensor, choices: Tensor) -> None:
         made = choices.add(viewers.viewer.take(rows), alpha=self.tables.choices)

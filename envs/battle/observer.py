@@ -10,7 +10,7 @@ from mfrl.envs.battle.board import DAMAGE_STEPS, VIEW_CELLS, Board, Stencil, Vis
 from mfrl.envs.battle.egocentric import FRAMES, EgocentricTables
 from mfrl.envs.battle.neighbours import FORMS, UNIT, Neighbours, Viewers
 from mfrl.envs.battle.numba_kernels import NumbaKernels
-from mfrl.envs.battle.scenario import VIEW_SIDE
+from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE
 from mfrl.envs.battle.settings import ObservationConfig
 from mfrl.envs.battle.tensor_kernels import TensorKernels
 from mfrl.envs.battle.views import INDEX_BITS, channel_count
@@ -23,6 +23,7 @@ class BattleObservation(Observation):
     ) -> None:
         super().__init__(features, mask, targets)
         self.form, self.viewers, self.notes = form, viewers, form.begin(viewers)
+        self.places = viewers.seen.cell.view(-1).clone()
 
     def neighbours(self, rows: Tensor, wave: int = 0) -> Tensor:
         return self.form.read(self.viewers, self.notes, rows, wave)
@@ -35,13 +36,18 @@ class BattleObservation(Observation):
 
 
 class BattleObserver(Observer):
+    has_map = True
+
     def __init__(
         self,
         board: Board,
         kernels: NumbaKernels | TensorKernels,
         config: ObservationConfig,
         neighbourhood: Neighbourhood | None,
+        team: Tensor | None = None,
     ) -> None:
+        """Only `sum_near` needs each slot's `team`, (N,)."""
+        self.team = team
         self.board, self.kernels, self.config, self.neighbourhood = board, kernels, config, neighbourhood
         tables, self.bearings = EgocentricTables(board), Bearings(board, bool(config.landmarks))
         self._heading, self._view, self._targets = tables.heading(), tables.view(config.detail), tables.targets()
@@ -111,6 +117,22 @@ class BattleObserver(Observer):
             health.new_zeros(self._padding, *cell.shape),
         ]
         return group * FRAMES + frame, (torch.cat(own) * UNIT).round().to(torch.int8).permute(1, 2, 0).contiguous()
+
+    def sum_near(self, slots: Tensor, places: Tensor, values: Tensor) -> Tensor:
+        """A weight falls evenly along each axis, from 1 to 0 just beyond the view."""
+        assert self.team is not None
+        board, world, device = self.board, slots // len(self.team), slots.device
+        sign, maps = 1 - 2 * self.team[slots % len(self.team)], len(values) * (int(world[-1]) + 1)
+        # Each step of each world is a channel, and channels come last: convolutions are fastest so.
+        channel = world * len(values) + torch.arange(len(values), device=device)[:, None]
+        grid = values.new_zeros(len(board.terrain) * maps)
+        grid.scatter_add_(0, (places * maps + channel).view(-1), (values * sign).view(-1))
+        grid = grid.view(1, board.width, board.width, maps).permute(0, 3, 1, 2)
+        tent = 1 - torch.arange(-VIEW_RADIUS, VIEW_RADIUS + 1, device=device).abs() / (VIEW_RADIUS + 1)
+        for kernel in (tent[None], tent[:, None]):  # these use up the map's padding
+            grid = torch.nn.functional.conv2d(grid, kernel.repeat(maps, 1, 1, 1), groups=maps)
+        x, y = board.position(places)
+        return grid.permute(0, 2, 3, 1).take((y * board.size + x) * maps + channel) * sign - values
 
     def unused_keys(self) -> dict[str, str]:
         unused = dict.fromkeys(("env.minimap_mode", "env.extra_features"), "env.view chooses what learners see")

@@ -103,7 +103,7 @@ def load_plugins(overrides: Sequence[str]) -> None:
         store = ConfigStore.instance().store
         store(name, environment.config() | {"name": name}, group="env")
         for family in ("q", "actor_critic"):
-            store(f"{name}_{family}", {"defaults": [f"{environment.tuning}_{family}"]}, group="tuning")
+            store(f"{name}_{family}", {"defaults": [f"{environment.tuning}_{family}"]}, group="tuning", package="algo")
 
 
 def _users_environments() -> dict[str, Any]:

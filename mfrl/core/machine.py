@@ -1,5 +1,7 @@
 """The devices and the memory that this process may use."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,6 +28,14 @@ def choose_device(name: str | torch.device) -> torch.device:
     if int(index or 0) >= torch.cuda.device_count():
         raise InputError(f"device={name}, but PyTorch finds {torch.cuda.device_count() or 'no'} GPU; use device=cpu")
     return torch.device("cuda", int(index) if index else torch.cuda.current_device())
+
+
+def reuse_freed_memory() -> None:
+    """By default glibc hands each step's large tensors back to the system, and faults them in again at the next."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**28)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
 def require_memory(needed: float, device: torch.device, purpose: str) -> None:

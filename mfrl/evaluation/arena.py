@@ -9,7 +9,7 @@ from PIL.Image import Image
 from torch import Tensor
 
 import mfrl.envs
-from mfrl.core.machine import choose_device
+from mfrl.core.machine import choose_device, reuse_freed_memory
 from mfrl.envs.worlds import Worlds
 from mfrl.players.base import Contestant, Player
 
@@ -28,6 +28,7 @@ class Arena:
 
     def __init__(self, env: Mapping[str, Any], device: str | torch.device = "cpu") -> None:
         self.environment, self.settings = mfrl.envs.resolve(env)
+        reuse_freed_memory()
         self.device = choose_device(device)
         self.example, self.agents = self.environment.miniature(self.settings, self.device)
 

@@ -38,11 +38,11 @@ def interval_over_games(score: float, games: int) -> tuple[float, float]:
 
 
 def interval_over_seeds(scores: NDArray) -> tuple[float, float]:
-    """Welch's interval for the mean of `scores` (row's seeds, column's seeds), with both sides' seeds as samples."""
+    """A t interval for the mean of `scores` (row's seeds, column's seeds), with both sides' seeds as samples."""
     samples = [scores.mean(1 - axis) for axis in (0, 1) if scores.shape[axis] > 1]
-    variances = np.array([sample.var(ddof=1) / len(sample) for sample in samples]) + 1e-30
-    freedom = variances.sum() ** 2 / (variances**2 / [len(sample) - 1 for sample in samples]).sum()
-    half = stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * np.sqrt(variances.sum())
+    variance = sum(sample.var(ddof=1) / len(sample) for sample in samples)
+    freedom = min(map(len, samples)) - 1  # Welch's own estimate covers too little when seeds are few
+    half = stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * np.sqrt(variance)
     return scores.mean() - half, scores.mean() + half
 
 

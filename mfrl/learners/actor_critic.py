@@ -3,9 +3,10 @@
 from typing import Any, Literal, Self
 
 import torch
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 from torch import Tensor
 
+from mfrl.core.errors import InputError
 from mfrl.core.parts import register
 from mfrl.core.settings import Schedule, Settings, Share
 from mfrl.envs.observers import Inputs, Spec
@@ -53,6 +54,13 @@ class MirrorSettings(Settings):
     estimate: Literal["samples", "critic"] = "critic"  # of the advantage: by the actions taken, or by the critic's Q
 
 
+class SharingSettings(Settings):
+    """The actor's advantage gains those of its allies nearby, and loses those of its enemies."""
+
+    weight: NonNegativeFloat = 0
+    warm_up: NonNegativeInt = 0  # updates, over which the weight rises from 0
+
+
 @register("actor_critic")
 class ActorCritic(Learner):
     Model = ActorCriticModel
@@ -65,6 +73,7 @@ class ActorCritic(Learner):
         entropy: Schedule
         clip: PositiveFloat
         mirror: MirrorSettings | None
+        sharing: SharingSettings
 
         @model_validator(mode="after")
         def _mirror_step_is_sound(self) -> Self:
@@ -76,10 +85,19 @@ class ActorCritic(Learner):
 
     def __init__(self, settings: Settings, model: ActorCriticModel, job: Job) -> None:
         super().__init__(settings, model, job)
+        self.observer, self.sharing = job.observer, 0.0
         self.entropy_weight = torch.tensor(settings.entropy.start, device=job.slots.device)
 
     def make_buffer(self, job: Job) -> StepBuffer:
-        extra = {"value": (), "advantage": (), "log_policy": job.example.action_mask.shape[1:]}
+        extra = {
+            "value": torch.zeros(()),
+            "advantage": torch.zeros(()),
+            "log_policy": job.example.action_mask[0].float(),
+        }
+        if self.settings.sharing.weight:
+            if not job.observer.has_map:
+                raise InputError("algo.sharing.weight needs an environment with a map")
+            extra |= {"place": torch.zeros((), dtype=torch.int64), "shared_advantage": torch.zeros(())}
         return StepBuffer(job, self.settings.rollout + 1, extra)
 
     def draw(self, samples: Tensor, count: int, random: torch.Generator) -> Tensor:
@@ -88,6 +106,12 @@ class ActorCritic(Learner):
             for name in ("reward", "value", "terminated", "acted", "advantage")
         )
         advantage.copy_(advantages(reward, value, terminated, acted, self.settings.discount, self.settings.gae_lambda))
+        if self.settings.sharing.weight:
+            places, shared = (
+                self.buffer.fields[name][: self.buffer.filled - 1] for name in ("place", "shared_advantage")
+            )
+            near = self.observer.sum_near(self.buffer.slots, places, advantage[:-1])
+            torch.add(advantage[:-1], near, alpha=self.sharing, out=shared)
         passes = -(-count // len(samples))
         order = [torch.randperm(len(samples), generator=random, device=samples.device) for _ in range(passes)]
         return samples[torch.cat(order)[:count]]
@@ -108,9 +132,14 @@ class ActorCritic(Learner):
             actor_loss = torch.where(inputs.action_mask, goal.exp() * (goal - log_policy), 0).sum() / len(samples)
         else:
             ratio = (log_policy.gather(1, choice) - old_log_policy.gather(1, choice))[:, 0].exp()
+            advantage = buffer.take("shared_advantage", samples) if settings.sharing.weight else advantage
             scaled = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
             if mirror:
-                gain = (ratio * scaled).mean() - change / mirror.alpha
+                divergence = change
+                if mirror.eta:  # from the old policy with the uniform one mixed in, which a step of size 0 gives
+                    mixed = mirror_step(old_log_policy, old_log_policy, 0, 0, mirror.eta, inputs.action_mask)
+                    divergence = (policy * (log_policy - mixed)).sum() / len(samples)
+                gain = (ratio * scaled).mean() - divergence / mirror.alpha
             else:
                 gain = torch.minimum(ratio * scaled, ratio.clamp(1 - settings.clip, 1 + settings.clip) * scaled).mean()
             actor_loss = -gain - self.entropy_weight * entropy
@@ -120,7 +149,11 @@ class ActorCritic(Learner):
     def anneal(self, progress: float) -> dict[str, float]:
         weight = self.settings.entropy.at(progress)
         self.entropy_weight.fill_(weight)
-        return super().anneal(progress) | {"entropy": weight}
+        sharing, schedules = self.settings.sharing, super().anneal(progress) | {"entropy": weight}
+        if sharing.weight:
+            share = min(float(self.optimiser.steps) / sharing.warm_up, 1) if sharing.warm_up else 1
+            self.sharing = schedules["sharing"] = sharing.weight * share
+        return schedules
 
     def after_learning(self) -> None:
         self.buffer.keep_newest()
@@ -129,6 +162,10 @@ class ActorCritic(Learner):
         unused = super().unused_keys()
         if self.settings.mirror:
             unused["algo.clip"] = "algo.mirror takes the place of the clipped ratio"
+        if self.settings.mirror and self.settings.mirror.estimate == "critic":
+            unused["algo.sharing"] = "algo.mirror.estimate=critic takes no advantage from samples"
+        if not self.settings.sharing.weight:
+            unused["algo.sharing.warm_up"] = "algo.sharing.weight is 0"
         if not self.model.mean_field.size:
             unused["algo.field_in_actor"] = "there is no mean field"
         return unused

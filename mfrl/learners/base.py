@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar
 
 import torch
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SerializeAsAny
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, SerializeAsAny
 from torch import Tensor
 
 from mfrl.core.errors import InputError
@@ -33,6 +33,7 @@ class Learner(Part, ABC):
         learner: str
         discount: float = Field(ge=0, le=1)
         learning_rate: Schedule
+        muon: NonNegativeFloat
         max_grad_norm: PositiveFloat
         reuse: float = Field(gt=0, le=100)
         rollout: PositiveInt
@@ -43,6 +44,9 @@ class Learner(Part, ABC):
         self.buffer = self.make_buffer(job)
         self.optimiser = Optimiser(model, settings.learning_rate.start, settings.max_grad_norm)
         self.weights = self.optimiser.trained
+        if settings.muon:
+            hidden = [layer.weight for layer in model.network.modules() if isinstance(layer, torch.nn.Linear)]
+            self.optimiser.use_muon(hidden, settings.muon, model.dtype)
         self.batch = torch.zeros(job.batch_size, dtype=torch.int64, device=job.slots.device)
         self._owed = torch.zeros((), dtype=torch.float64, device="cpu")  # updates, of which the fraction carries over
         self._totals: dict[str, Tensor] = {}

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mfrl.core.errors import InputError
 from mfrl.core.machine import require_memory
-from mfrl.envs.observers import Inputs
+from mfrl.envs.observers import Inputs, Observer
 from mfrl.models.acting import Pass
 
 FEWEST_STEPS = 2
@@ -19,6 +19,7 @@ class Job(NamedTuple):
 
     slots: Tensor  # int64 (L,): those of the S that it plays and learns from, in order
     all_slots: int  # S
+    observer: Observer
     example: Inputs  # one row
     batch_size: int
     memory_mb: float  # for all S
@@ -39,13 +40,13 @@ class StepBuffer:
     So the newest step is never a sample.
     """
 
-    def __init__(self, job: Job, steps: int, extra: Mapping[str, Sequence[int]] | None = None) -> None:
-        """`extra` has the shape of one row of each further field, which are float32."""
+    def __init__(self, job: Job, steps: int, extra: Mapping[str, Tensor] | None = None) -> None:
+        """`extra` has an example of one row of each further field."""
         self.slots, self.steps_wanted, device = job.slots, steps, job.slots.device
         layout = {name: (part.dtype, part.shape[1:]) for name, part in job.example._asdict().items()}
         scalars = {"choice": torch.int64, "reward": torch.float32, "terminated": torch.bool, "acted": torch.bool}
         layout |= {name: (dtype, torch.Size()) for name, dtype in scalars.items()}
-        layout |= {name: (torch.float32, torch.Size(shape)) for name, shape in (extra or {}).items()}
+        layout |= {name: (row.dtype, row.shape) for name, row in (extra or {}).items()}
 
         self.row_bytes = sum(dtype.itemsize * shape.numel() for dtype, shape in layout.values())
         self.capacity = min(steps, steps_that_fit(self.row_bytes, job.all_slots, job.memory_mb))
@@ -66,11 +67,11 @@ class StepBuffer:
         return (int(self.added) - 1) % self.capacity
 
     def add(self, passes: Sequence[Pass], by_slot: Mapping[str, Tensor]) -> None:
-        """One step: what the model saw and chose, and fields that come as (W, N)."""
+        """One step: what the model saw and chose, and of the fields that come as (W, N), those that it keeps."""
         self.added += 1
         step = {name: field[self.newest] for name, field in self.fields.items()}
-        for name, values in by_slot.items():
-            torch.index_select(values.reshape(-1), 0, self.slots, out=step.pop(name))
+        for name in by_slot.keys() & step.keys():
+            torch.index_select(by_slot[name].reshape(-1), 0, self.slots, out=step.pop(name))
         if passes:
             rows = torch.cat([each.rows for each in passes])
             # A gather is far faster than a scatter. The dead get a copy of the first row, which nobody learns from.

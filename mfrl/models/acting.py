@@ -11,6 +11,7 @@ from mfrl.envs.observers import Inputs, Neighbourhood, Observation
 from mfrl.models.model import Model
 
 CHUNK = {"cpu": 2**12, "cuda": 2**20}  # rows per pass through a model, which bounds memory
+ROW_STEP = 32
 AT_ONCE = Neighbourhood()
 
 
@@ -59,7 +60,7 @@ def decide(
         latest = []
         for (model, _), queue, own in zip(assignments, queues, passes, strict=True):
             for rows in queue[wave].split(CHUNK[alive.device.type]) if len(queue[wave]) else ():
-                latest.append(_choose(model, rows, observation.inputs(rows, wave), random))
+                latest.append(_choose(model, observation, rows, wave, random))
                 own.append(latest[-1])
         for made in latest if turn + 1 < plan.iterations * plan.waves else ():
             observation.announce(made.rows, made.choice)
@@ -78,13 +79,17 @@ def _queue(slots: Tensor, alive: Tensor, order: Tensor | None, random: torch.Gen
     return rows
 
 
-def _choose(model: Model, rows: Tensor, inputs: Inputs, random: torch.Generator) -> Pass:
+def _choose(model: Model, observation: Observation, rows: Tensor, wave: int, random: torch.Generator) -> Pass:
+    # In bfloat16 the CPU compiles a kernel for each shape that it meets, so it is shown few.
+    count, padding = len(rows), -len(rows) % ROW_STEP if model.dtype == torch.bfloat16 and not rows.is_cuda else 0
+    inputs = observation.inputs(torch.cat([rows, rows[-1].expand(padding)]) if padding else rows, wave)
     estimates = model(inputs)
-    if not rows.is_cuda and math.isnan(estimates.policy.sum()):  # on a GPU the loss shows it, with no wait here
+    policy = estimates.policy[:count]
+    if not rows.is_cuda and math.isnan(policy.sum()):  # on a GPU the loss shows it, with no wait here
         model.blame(inputs)
         raise FloatingPointError("the policy is not finite: look for huge rewards, or try a lower algo.learning_rate")
-    recorded = {name: getattr(estimates, name) for name in model.recorded}
-    return Pass(rows, inputs, sample(estimates.policy, random), recorded)
+    recorded = {name: getattr(estimates, name)[:count] for name in model.recorded}
+    return Pass(rows, Inputs(*(part[:count] for part in inputs)), sample(policy, random), recorded)
 
 
 def sample(policy: Tensor, random: torch.Generator) -> Tensor:

@@ -62,7 +62,7 @@ class Model(nn.Module, ABC):
 
     def __init__(self, spec: Spec, algo: Any, network: Any, precision: str | None = None) -> None:
         super().__init__()
-        self.spec, self.use_bfloat16 = spec, precision == "bfloat16"
+        self.spec, self.dtype = spec, torch.bfloat16 if precision == "bfloat16" else torch.float32
         self.neighbourhood = self.neighbourhood_for(algo)
         self.mean_field = MEAN_FIELDS[algo.mean_field.kind](algo.mean_field, spec)
         field_size = _size(self.mean_field)
@@ -91,12 +91,12 @@ class Model(nn.Module, ABC):
     def forward(self, inputs: Inputs) -> Estimates: ...
 
     def encode(self, inputs: Inputs) -> Encoded:
-        spec, rows, dtype = self.spec, len(inputs.observation), torch.bfloat16 if self.use_bfloat16 else torch.float32
+        spec, rows, dtype = self.spec, len(inputs.observation), self.dtype
         observation = inputs.observation[:, : spec.features].to(dtype, copy=True).mul_(spec.scale)
         neighbours = inputs.neighbours.float()
         if spec.neighbour_scale != 1:
             neighbours = neighbours * spec.neighbour_scale
-        with torch.autocast(observation.device.type, torch.bfloat16, self.use_bfloat16, cache_enabled=False):
+        with torch.autocast(observation.device.type, torch.bfloat16, dtype == torch.bfloat16, cache_enabled=False):
             field = self.mean_field(observation, neighbours)
             field = field if isinstance(field, Field) else Field(field)
             self.mean_field.check_shape(field.vector, rows, self.mean_field.size)

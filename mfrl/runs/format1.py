@@ -55,9 +55,9 @@ def policy(
 
 
 def _parts(old: Mapping[str, Any]) -> dict[str, Any]:
-    algo, mean_field = dict(old["algo"]), old["algo"]["mean_field"]
+    algo, mean_field = old["algo"] | {"muon": 0}, old["algo"]["mean_field"]
     kept = MEAN_FIELD_KEYS.get(mean_field["kind"], mean_field)
     algo["mean_field"] = {key: mean_field[key] for key in ("kind", *kept)}
     if algo["learner"] == "actor_critic":
-        algo["critic"] = "q"
+        algo |= {"critic": "q", "sharing": {}}
     return {"algo": algo, "network": {"kind": "feedforward", **old["network"]}, "parts": []}

@@ -5,6 +5,7 @@ import torch
 
 import mfrl.envs
 from mfrl.core.errors import InputError
+from mfrl.core.machine import reuse_freed_memory
 from mfrl.learners.base import LEARNERS
 from mfrl.learners.buffer import Job
 from mfrl.players.policy import Policy
@@ -19,6 +20,7 @@ def assemble(config: TrainConfig, communicator: Communicator, start: Policy | No
     """It seeds PyTorch's global random numbers, which users' parts may draw on."""
     assert config.worlds and config.batch_size and config.memory_mb and config.threads, "resolve the defaults first"
     torch.set_num_threads(config.threads)
+    reuse_freed_memory()
     algo, device = config.algo, rank_device(config.device)
     seeds = np.random.SeedSequence([config.seed, communicator.rank]).generate_state(3).tolist()
     environment, settings = mfrl.envs.resolve(config.env_with_objects())
@@ -42,7 +44,7 @@ def assemble(config: TrainConfig, communicator: Communicator, start: Policy | No
         slots = (team & (seat_of < 0)).view(-1).nonzero()[:, 0]
         if not len(slots):
             raise InputError(f"past selves would play all of {name}: add worlds, or lower self_play.past_share")
-        job = Job(slots, seat_of.numel(), example, config.batch_size, config.memory_mb)
+        job = Job(slots, seat_of.numel(), observer, example, config.batch_size, config.memory_mb)
         learners.append(learner_class(algo, model.to(device), job))
     if config.compile:
         worlds.compile()

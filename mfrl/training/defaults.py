@@ -91,7 +91,7 @@ def _try_out(config: TrainConfig, miniature: Worlds, agents: int) -> dict[str, s
     algo, device, slots = config.algo, miniature.device, config.worlds * agents
     learner_class, first = LEARNERS[algo.learner], torch.zeros(1, dtype=torch.int64, device=device)
     observer = miniature.observer(learner_class.Model.neighbourhood_for(algo))
-    job = Job(first, 1, observer.observe(miniature).inputs(first), 1, memory_mb=1e9)
+    job = Job(first, 1, observer, observer.observe(miniature).inputs(first), 1, memory_mb=1e9)
     specs = observer.spec.each(1 if config.self_play.shared else len(miniature.team_names))
     with torch.random.fork_rng(devices=[]):
         learners = [

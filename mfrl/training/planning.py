@@ -22,6 +22,10 @@ FREE_ON_RESUME = ("checkpoint_seconds", "report_seconds", "plugins")
 IN_THE_WEIGHTS = ("algo.mean_field", "algo.critic", "algo.field_in_actor", "network")
 
 
+class AlreadyFinishedError(InputError):
+    pass
+
+
 class Plan(NamedTuple):
     config: TrainConfig
     resumes: bool
@@ -37,10 +41,10 @@ def plan(request: Request, objects: dict[str, Any] | None = None) -> Plan:
     directory = Path(config.run_dir).expanduser()
     # A job that was pre-empted is given its command again. Python objects cannot be told from others.
     if (directory / CONFIG).exists() and not objects and _is_same_job(config, read_config(directory)):
-        if request.in_sweep or not read_summary(directory).get("finished"):
+        if not read_summary(directory).get("finished"):
             changes = {key: getattr(config, key) for key in FREE_ON_RESUME} | {"env.id": config.env.get("id")}
             return _resumed(directory, changes, objects)
-        raise InputError(f"{directory} already holds a run, this very one, and it is finished: choose another run_dir")
+        raise AlreadyFinishedError(f"{directory} already holds a run, this very one, and it is finished: choose another run_dir")
     config, unused = resolve_defaults(config)
     request.refuse(unused)
     return Plan(config, resumes=False)

@@ -117,7 +117,8 @@ class Trainer:
         acting, finished = worlds.acting, worlds.finished.clone()
         with self.stopwatch("act"):
             assignments = self.assignments + self.opponents.assignments()
-            decision = decide(self.observer.observe(worlds), assignments, worlds.alive, self.random)
+            observation = self.observer.observe(worlds)
+            decision = decide(observation, assignments, worlds.alive, self.random)
             actions = self.opponents.with_rivals(decision.actions, acting)
         with self.stopwatch("worlds"):
             reward, terminated = worlds.play(actions, decision.order)
@@ -125,8 +126,9 @@ class Trainer:
             self.means.add(worlds.metrics() | self.games.count(acting, reward, worlds.finished))
             worlds.restart(finished)
         with self.stopwatch("store"):
+            by_slot = {"acted": acting, "reward": reward, "terminated": terminated, "place": observation.places}
             for learner, passes in zip(self.learners, decision.passes, strict=False):
-                learner.store(passes, {"acted": acting, "reward": reward, "terminated": terminated})
+                learner.store(passes, by_slot)
         self.cycles += 1
         return acting
 

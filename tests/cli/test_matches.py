@@ -7,6 +7,7 @@ from pathlib import Path
 import imageio_ffmpeg
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from mfrl.envs import make
@@ -44,6 +45,22 @@ def test_runs_that_differ_only_by_seed_are_grouped(cli):
     assert results()["groups"] == {"mfq": ["a é", "b"], "mfq (2)": ["c"], "rush": ["rush"]}
     assert results()["cross_play"]["mfq"]["rush"]["over"] == "seeds"
     assert len(results()["matches"]) == 5
+    assert results()["cross_play"]["mfq"]["rush"]["low"] is not None
+    assert results()["cross_play"]["mfq"]["mfq (2)"]["low"] is None
+
+
+def test_ten_players_fit_in_eighty_columns(cli, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    shutil.copytree(FIXTURE, name := "a-run-with-a-name-that-is-very-long-indeed")
+    cli("evaluate", f"players=[{name}{',hold' * 9}]", "games=1", "env.map_size=12", "env.max_cycles=1")
+    table = capsys.readouterr().out.rpartition("survivors to")[2].partition("Wrote")[0]
+    assert table.count("50 (5-95)") == 90 and "…" not in table
+    assert max(map(len, table.splitlines())) <= 80
+
+
+def test_a_strangers_weights_are_not_called_damaged(refusal):
+    torch.save({}, "dqn.pt")
+    assert "dqn.pt was not saved by mfrl" in refusal("evaluate", "players=[dqn.pt,rush]")
 
 
 def test_a_film_needs_no_screen(cli):

@@ -130,3 +130,43 @@ def test_a_sweep_gives_each_job_a_run(start, tiny, tmp_path, launcher):
     finish(start(*TRAIN, "--multirun", f"hydra/launcher={launcher}", *tiny, "steps=200", "seed=1,2"))
     summaries = list(tmp_path.glob("runs/sweep-*/*/summary.json"))
     assert [json.loads(path.read_text())["finished"] for path in summaries] == [True, True]
+
+
+@pytest.mark.parametrize(("command", "result"), [("train", "summary.json"), ("evaluate", "results.json")])
+def test_the_work_is_saved_when_its_reader_goes_away(start, tiny, tmp_path, command, result):
+    keys = [*tiny, "workers=1", "steps=2000", "run_dir=out"]
+    keys = keys if command == "train" else ["players=[rush,hold,random]", "games=2", "env.map_size=16", "out=out"]
+    process = start(*TRAIN[:-1], command, *keys)
+    process.stdout.close()
+    process.stdout = None
+    if command == "evaluate":
+        wait_for((tmp_path / "out").exists)
+        process.send_signal(signal.SIGHUP)
+    assert process.wait(200) == 0
+    assert json.loads((tmp_path / "out" / result).read_text()).get("finished", True)
+
+
+def test_a_film_that_does_not_fit_leaves_the_earlier_one(start, tmp_path):
+    (tmp_path / "a.mp4").write_text("the good film")
+    script = """
+import resource, mfrl.cli.main, mfrl.runs.film as film
+def limited(frames, *rest, write=film.write_mp4):
+    frames = list(frames)  # first, since Numba may have a cache to write
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+    write(frames, *rest)
+film.write_mp4 = limited
+mfrl.cli.main.main()
+"""
+    process = start(sys.executable, "-c", script, "render", "players=[rush,rush]", "env.map_size=20", "out=a.mp4")
+    assert "could not write" in finish(process, 1)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["the good film"]
+
+
+def test_workers_with_threads_train_even_after_the_caller_has_used_threads(start, tmp_path):
+    script = """
+import torch, mfrl
+torch.set_num_threads(2)
+torch.ones(10**7).sum()
+mfrl.train(workers=2, threads=2, steps=1, device="cpu", final_cycles=1, run_dir="run")
+"""
+    assert "Trained for" in finish(start(sys.executable, "-c", script))

@@ -30,3 +30,18 @@ def test_seeds_that_disagree_leave_the_question_open():
         "q"
     ]["ac"]
     assert score.low < 0.5 < score.score
+
+
+@pytest.mark.parametrize("seeds", [(5, 1), (5, 2), (2, 2), (3, 5)])
+def test_an_interval_over_seeds_covers_the_truth_or_is_not_given(seeds):
+    """Two equal methods, whose seeds differ in strength: the true score is one half."""
+    random, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        strengths = [random.normal(size=count) for count in seeds]
+        wins = random.binomial(200, 1 / (1 + np.exp(strengths[1] - strengths[0][:, None]))).ravel()
+        entrants = [
+            Entrant("", "", side, is_seed=True) for side, count in zip("ab", seeds, strict=True) for _ in range(count)
+        ]
+        score = standings(entrants, [Match("", "", won, 0, 200 - won, 0, 0) for won in wins]).scores["a"]["b"]
+        covered.append(score.low is None or score.low <= 0.5 <= score.high)
+    assert np.mean(covered) >= 0.93

@@ -106,7 +106,7 @@ def test_the_replay_keeps_its_own_slots_wraps_round_and_never_offers_its_newest_
     def inputs(values):
         return Inputs(values[:, None], values[:, None][:, :0], BOTH.expand(len(values), 2), values[:, None][:, :0])
 
-    buffer = StepBuffer(Job(torch.tensor([0, 2]), 3, inputs(torch.tensor([0])), 8, memory_mb=1), steps=3)
+    buffer = StepBuffer(Job(torch.tensor([0, 2]), 3, None, inputs(torch.tensor([0])), 8, memory_mb=1), steps=3)
     for step in range(5):
         rows, acted = torch.tensor([2, 0]), torch.tensor([[True, True, step != 3]])
         buffer.add([Pass(rows, inputs(10 * step + rows), rows, {})], {"acted": acted})
@@ -138,3 +138,31 @@ def test_the_optimiser_is_adam_with_clipping():
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
         reference.step()
     torch.testing.assert_close(ours.weight, theirs.weight)
+
+
+def test_muon_steps_equally_far_in_each_direction_of_the_gradient():
+    layer = torch.nn.Linear(4, 2)
+    optimiser, before = Optimiser(layer, 0.1, 1e9), layer.weight.detach().clone()
+    optimiser.use_muon([layer.weight], 2.0, torch.float32)
+    optimiser.backward(10 * layer.weight[0, 1] - 0.5 * layer.weight[1, 3])
+    optimiser.step()
+    step = (before - layer.weight.detach()) / (0.1 * 2 * 0.2 * 4**0.5)
+    torch.testing.assert_close(step, torch.tensor([[0.0, 1, 0, 0], [0, 0, 0, -1]]), atol=1e-5, rtol=0.33)
+
+
+def test_a_shared_advantage_gains_from_allies_nearby_and_loses_from_enemies(trainer):
+    learner = trainer("algo.sharing={weight:0.5,warm_up:0}", "env.map_size=20", "self_play.past_share=0").learners[0]
+    fields, board = learner.buffer.fields, learner.observer.board
+    agents = len(learner.observer.team)
+    red, ally, far_ally, enemy, elsewhere = 0, 1, 2, agents - 1, agents
+    places = {red: (5, 5), ally: (6, 5), far_ally: (12, 5), enemy: (7, 8), elsewhere: (5, 6)}
+    for field in fields.values():
+        field.zero_()
+    fields["place"].fill_(board.cell(1, 1))
+    for reward, (slot, place) in enumerate(places.items(), 1):
+        fields["place"][0, slot], fields["reward"][0, slot], fields["acted"][0, slot] = board.cell(*place), reward, True
+    learner.buffer.added.fill_(2)
+    learner.anneal(0)
+    learner.draw(learner.buffer.samples(), 1, torch.Generator())
+    expected = 1 + 0.5 * (2 * 6 / 7 - 4 * 5 / 7 * 4 / 7)
+    assert (fields["advantage"][0, red], fields["shared_advantage"][0, red]) == (1, pytest.approx(expected))

@@ -1,5 +1,4 @@
 import time
-from pathlib import Path
 
 import pytest
 import torch
@@ -10,7 +9,6 @@ from mfrl.evaluation.arena import Arena, winner
 from mfrl.players.base import PLAYERS
 
 ALGOS = ["mfq", "mfac", "mffp"]
-FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 
 
 def run(built, iterations):
