@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 import mfrl.envs
-from mfrl.envs.worlds import Neighbourhood
+from mfrl.envs import Neighbourhood
 
 WORLDS, STEPS = 16384, 100
 
@@ -18,16 +18,17 @@ WORLDS, STEPS = 16384, 100
 def engine_rate():
     battle = mfrl.envs.make("battle", WORLDS, "cuda")
     battle.compile()
-    sensor = battle.sensor(Neighbourhood())
+    observer = battle.observer(Neighbourhood())
+    slots = torch.arange(battle.alive.numel(), device="cuda")
     draws = torch.randint(21, (7, *battle.alive.shape), device="cuda")
     for steps in (3, STEPS):  # the first round compiles
         torch.cuda.synchronize()
         acted, start = 0, time.perf_counter()
         for step in range(steps):
-            sensor.read()
-            sensor.census()
+            observation = observer.observe(battle)
+            observation.neighbours(slots)
             acted += battle.alive.sum()
-            battle.step(sensor.actions(draws[step % len(draws)]))
+            battle.step(observation.actions(draws[step % len(draws)]))
         rate = int(acted) / (time.perf_counter() - start)
     return rate
 

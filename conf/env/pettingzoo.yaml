@@ -6,7 +6,6 @@ env:
 
 default_budget: {minutes: 2}
 worlds: 8
-default_mean_field: {fixed: action, learned: learned}
 network:
   convolutions: auto
 self_play:

@@ -3,6 +3,7 @@
 discount: 0.95
 learning_rate: {start: 1.0e-3, end: 5.0e-5}
 muon: 0
+mean_field: {waves: 4}
 rollout: 16
 gae_lambda: 0.9
 critic: q

@@ -3,6 +3,7 @@
 discount: 0.95
 learning_rate: {start: 1.0e-3, end: 5.0e-5}
 muon: 0
+mean_field: {waves: 4}
 rollout: 4
 replay: 2048
 temperature: {start: 0.05, end: 0.0005}  # a wide span, since the size of the rewards is unknown

@@ -14,7 +14,7 @@ PYTHON_OBJECT = "<given to mfrl.train>"  # in `env`, stands for what a file cann
 
 class SelfPlayConfig(Settings):
     shared: bool
-    past_share: Share | None
+    past_share: Share
     pool: int = Field(ge=1, le=10_000)
     renewal: Share
     rivals: list[str]

@@ -15,13 +15,10 @@ from mfrl.training.communicator import launched_ranks
 from mfrl.training.config import TrainConfig
 from mfrl.training.opponents import unused_self_play_keys
 
-LEFT_TO_THE_MACHINE = (
-    "device", "workers", "threads", "worlds", "batch_size", "memory_mb", "precision", "compile", "self_play.past_share",
-)  # fmt: skip
+LEFT_TO_THE_MACHINE = ("device", "workers", "threads", "worlds", "batch_size", "memory_mb", "precision", "compile")
 MOST_WORKERS = 8  # beyond this, averaging gradients only makes the batch larger
 LARGE_WORLD = 50_000  # agents; one process with threads then saves a copy of it per core
 SMALL_BATCH = 64
-PAST_SHARE = 0.25
 H100_PROCESSORS, AMPLE_GPU_BYTES = 132, 24e9
 WORKING_STEPS = 3  # observing and acting take about as much memory as this many stored steps
 
@@ -39,11 +36,11 @@ def resolve_defaults(config: TrainConfig) -> tuple[TrainConfig, dict[str, str]]:
     device = rank_device(config.device)
     environment, settings = mfrl.envs.resolve(config.env_with_objects())
     miniature, agents = environment.miniature(settings, device)
-    config = _suited(config, device, agents, environment.opposed)
+    config = _suited(config, device, agents)
     return config, _try_out(config, miniature, agents)
 
 
-def _suited(config: TrainConfig, device: torch.device, agents: int, opposed: bool) -> TrainConfig:
+def _suited(config: TrainConfig, device: torch.device, agents: int) -> TrainConfig:
     on_gpu = device.type == "cuda"
     sizes, share = config.sizes["cuda" if on_gpu else "cpu"], 1.0
     if on_gpu:
@@ -70,9 +67,6 @@ def _suited(config: TrainConfig, device: torch.device, agents: int, opposed: boo
         "compile": False,
     }
     unset = {key: value for key, value in suited.items() if getattr(config, key) is None}
-    if (self_play := config.self_play).past_share is None:
-        wanted = self_play.rivals or (opposed and self_play.shared and worlds > 1)
-        unset["self_play"] = self_play.model_copy(update={"past_share": PAST_SHARE if wanted else 0.0})
     return config.model_copy(
         update=unset | {"workers": workers, "device": "cpu" if not on_gpu else config.device.replace("auto", "cuda")}
     )

@@ -14,6 +14,7 @@ from mfrl.models.weights import Weights
 from mfrl.players.base import Player
 from mfrl.training.config import SelfPlayConfig
 
+POOL_KEYS = ("self_play.pool", "self_play.renewal", "self_play.seats", "self_play.rivals")
 STINT = 64  # steps for which an opponent keeps its seat: about one game
 
 
@@ -36,8 +37,7 @@ def seating(worlds: Worlds, config: SelfPlayConfig) -> Tensor:
 def unused_self_play_keys(config: SelfPlayConfig, worlds: int) -> dict[str, str]:
     seats = -(-_facing(config, worlds) // 2)
     if not seats:
-        keys = ("self_play.pool", "self_play.renewal", "self_play.seats", "self_play.rivals")
-        return dict.fromkeys(keys, "self_play.past_share is 0")
+        return dict.fromkeys(POOL_KEYS, "self_play.past_share is 0")
     return {"self_play.seats": f"these worlds have room for {seats}, so add worlds"} if config.seats > seats else {}
 
 

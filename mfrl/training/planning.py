@@ -17,8 +17,10 @@ from mfrl.players.policy import load_policy
 from mfrl.runs.directory import CHECKPOINT, CONFIG, POLICY, fresh_path, read_config, read_summary
 from mfrl.training.config import PYTHON_OBJECT, Budget, TrainConfig
 from mfrl.training.defaults import LEFT_TO_THE_MACHINE, resolve_defaults
+from mfrl.training.opponents import POOL_KEYS
 
 FREE_ON_RESUME = ("checkpoint_seconds", "report_seconds", "plugins")
+USUAL_PAST_SHARE = 0.25
 IN_THE_WEIGHTS = ("algo.mean_field", "algo.critic", "algo.field_in_actor", "network")
 
 
@@ -44,7 +46,9 @@ def plan(request: Request, objects: dict[str, Any] | None = None) -> Plan:
         if not read_summary(directory).get("finished"):
             changes = {key: getattr(config, key) for key in FREE_ON_RESUME} | {"env.id": config.env.get("id")}
             return _resumed(directory, changes, objects)
-        raise AlreadyFinishedError(f"{directory} already holds a run, this very one, and it is finished: choose another run_dir")
+        raise AlreadyFinishedError(
+            f"{directory} already holds a run, this very one, and it is finished: choose another run_dir"
+        )
     config, unused = resolve_defaults(config)
     request.refuse(unused)
     return Plan(config, resumes=False)
@@ -61,6 +65,9 @@ def _new(request: Request, objects: dict[str, Any]) -> TrainConfig:
     values["algo"]["mean_field"] = MEAN_FIELDS.own_keys(values["algo"]["mean_field"], was_chosen)
     values["network"] = NETWORKS.own_keys(values["network"], was_chosen)
     request.refuse({"default_mean_field": "it is for the files in conf/, so set algo.mean_field.kind"})
+    if (self_play := values["self_play"])["past_share"] is None:
+        wants_a_pool = any(map(request.chose, POOL_KEYS))
+        values["self_play"] = self_play | {"past_share": USUAL_PAST_SHARE if wants_a_pool else 0}
     values["env"] = values["env"] | dict.fromkeys(objects, PYTHON_OBJECT)
     named: list[Any] = [
         (registry, lookup(values, registry.key)) for registry in (MEAN_FIELDS, NETWORKS, LEARNERS, REWARDS)

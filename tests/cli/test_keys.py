@@ -22,7 +22,7 @@ from mfrl.envs import InputError, ising_v0, make
         ("algo.mean_field.kind=action algo.mean_field.over=army", "algo.mean_field.radius=2"),
         ("algo.sharing.weight=0", "algo.sharing.warm_up=5"),
         ("self_play.past_share=0", "self_play.rivals=[rush]"),
-        ("self_play.shared=false", "self_play.pool=4"),
+        ("self_play.past_share=0", "self_play.pool=4"),
         ("self_play.past_share=1 worlds=2", "self_play.seats=2"),
         ("env.view=magent2 worlds=1", "env.detail=2"),
         ("", "env.minimap_mode=true"),
