@@ -114,7 +114,7 @@ class Worlds(Part, ABC):
     # How a policy is scored and drawn.
 
     def metrics(self) -> Metrics:
-        """For the dashboard, after a step."""
+        """For the dashboard, after a step. The final report has their means."""
         return {}
 
     def begin_measuring(self) -> int:

@@ -97,3 +97,11 @@ def test_an_example_is_short_and_uses_only_public_names(path):
     assert len(text.splitlines()) <= 100 and not re.search(r"\._[a-z]", text)
     for module, names in re.findall(r"^from (mfrl\S*) import (.*)", text, re.MULTILINE):
         assert set(names.split(", ")) <= set(__import__(module, fromlist=["__all__"]).__all__)
+
+
+def test_workers_import_nothing_that_only_the_run_names(cli):
+    cli("train", *BRIEF, "steps=100", "workers=2", "run_dir=run")
+    Path("trap.py").write_text("open('sprung', 'w').close()")
+    Path("run/config.yaml").write_text(Path("run/config.yaml").read_text().replace("plugins: []", "plugins: [trap]"))
+    cli("train", "resume=run", "steps=400")
+    assert not Path("sprung").exists()

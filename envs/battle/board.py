@@ -119,13 +119,13 @@ class Board:
 class Stencil(NamedTuple):
     """A sum over each agent's surroundings, as data.
 
-    What stands at offset k adds `value * weights[k] // 256` to column `columns[viewer's class, k, its kind]`
-    of the viewer's row, or nowhere if that is -1. Walls are the last kind, and have the value WALL_VALUE.
+    What stands at offset k adds `value * weights[k] // 256` to column `columns[viewer's class, k, its label]`
+    of the viewer's row, or nowhere if that is -1. Walls are the last label, and have the value WALL_VALUE.
     Sums must fit in an int8.
     """
 
     offsets: Tensor  # int64 (K,)
-    columns: Tensor  # int16 (classes, K, kinds)
+    columns: Tensor  # int16 (classes, K, labels)
     weights: Tensor  # int32 (K,)
     width: int
 

@@ -36,7 +36,7 @@ def index_in(cells: NDArray, offsets: NDArray) -> NDArray:
 
 
 class EgocentricTables:
-    """Builds the tables behind a learner's observations. Their axes are (viewer's group, frame, offset, kind)."""
+    """Builds the tables behind a learner's observations. Their axes are (viewer's group, frame, offset, label)."""
 
     def __init__(self, board: Board) -> None:
         self.board, self.types = board, len(board.units)
@@ -70,7 +70,7 @@ class EgocentricTables:
         return Stencil(board.offsets(offsets.tolist()), columns_.flatten(0, 1), weights_, width)
 
     def heading(self) -> Stencil:
-        """Visible enemies by direction on the map, the near ones counting for more. A kind is a group."""
+        """Visible enemies by direction on the map, the near ones counting for more. A label is a group."""
         offsets = np.array(disc(VIEW_RADIUS, centre=False))
         columns = np.where(self.hostile, sector(offsets, HEADINGS)[:, None], -1)
         return self._stencil(offsets, columns, HEADINGS, weights=0.25 / np.hypot(*offsets.T))
@@ -104,7 +104,7 @@ class EgocentricTables:
 
         Each unit type of the viewer's army is a population, told apart by its last choices. `detailed` adds
         direction and health, and the enemy's unit types, whose actions cannot be seen.
-        A kind is `(group * A + action) * levels + health level`.
+        A label is `(group * A + action) * levels + health level`.
         """
         offsets = np.array(disc(radius, centre=False))
         quadrants, levels = (QUADRANTS, HEALTH_LEVELS) if detailed else (1, 1)

@@ -80,18 +80,18 @@ class Counts(KnownActions):
 
     def _count(self, seen: VisibleState, viewer: Tensor, action: Tensor) -> Tensor:
         """(W, N, types)."""
-        kind = seen.group * self.board.actions + action
+        label = seen.group * self.board.actions + action
         if self.asked.detailed:
-            kind = kind * HEALTH_LEVELS + (seen.health > 0.55)  # between the healths that whole hits leave
+            label = label * HEALTH_LEVELS + (seen.health > 0.55)  # between the healths that whole hits leave
         if self.asked.over == "neighbours":
-            return self.kernels.sum_around(self._stencil, seen.cell, seen.alive, viewer, kind, torch.ones_like(kind))
-        columns = self._stencil.columns[:, 0, :-1].long()  # (classes, kinds): the same at every offset
+            return self.kernels.sum_around(self._stencil, seen.cell, seen.alive, viewer, label, torch.ones_like(label))
+        columns = self._stencil.columns[:, 0, :-1].long()  # (classes, labels): the same at every offset
         present = seen.alive.float()
-        by_kind = present.new_zeros(len(kind), columns.shape[1]).scatter_add_(1, kind, present)
-        in_column = (columns[..., None] == torch.arange(self._stencil.width, device=kind.device)).float()
-        by_class = torch.einsum("wk,ckv->wcv", by_kind, in_column)
-        world = torch.arange(len(kind), device=kind.device)[:, None]
-        return (by_class[world, viewer] - in_column[viewer, kind]) * present[..., None]
+        by_label = present.new_zeros(len(label), columns.shape[1]).scatter_add_(1, label, present)
+        in_column = (columns[..., None] == torch.arange(self._stencil.width, device=label.device)).float()
+        by_class = torch.einsum("wk,ckv->wcv", by_label, in_column)
+        world = torch.arange(len(label), device=label.device)[:, None]
+        return (by_class[world, viewer] - in_column[viewer, label]) * present[..., None]
 
 
 class Features(KnownActions):

@@ -98,9 +98,9 @@ class NumbaKernels:
         return self._canvases[channels, stride]
 
     def sum_around(
-        self, stencil: Stencil, cell: Tensor, alive: Tensor, viewer: Tensor, kind: Tensor, value: Tensor
+        self, stencil: Stencil, cell: Tensor, alive: Tensor, viewer: Tensor, label: Tensor, value: Tensor
     ) -> Tensor:
-        arrays = (cell, alive, viewer, kind, value, stencil.offsets, stencil.columns, stencil.weights)
+        arrays = (cell, alive, viewer, label, value, stencil.offsets, stencil.columns, stencil.weights)
         return torch.from_numpy(_sum_around(self.grid, stencil.width, *(array.numpy() for array in arrays)))
 
 
@@ -147,10 +147,10 @@ def _clash(
         _put(grid, cell, acted)
         role[:] = 0
         for agent in range(agents):
-            kind, action, when = at(group[agent]), at(actions[world, agent]), at(turn[world, agent])
-            target[agent] = cell[agent] + reach[kind, action]
+            its_group, action, when = at(group[agent]), at(actions[world, agent]), at(turn[world, agent])
+            target[agent] = cell[agent] + reach[its_group, action]
             event[agent] = acted[agent] * MOVED
-            by_turn[when], role[when] = agent, acted[agent] * (ATTACKER if is_attack[kind, action] else MOVER)
+            by_turn[when], role[when] = agent, acted[agent] * (ATTACKER if is_attack[its_group, action] else MOVER)
 
         for agent in queue[: _line_up(role, ATTACKER, by_turn, queue)]:
             if not alive[agent]:
@@ -167,9 +167,9 @@ def _clash(
             event[agent] += result - MOVED
 
         for agent in range(agents):
-            kind = at(group[agent])
-            if health[agent] < full_health[kind] and acted[agent] and alive[agent]:
-                health[agent] = min(health[agent] + recovery[kind], full_health[kind])
+            its_group = at(group[agent])
+            if health[agent] < full_health[its_group] and acted[agent] and alive[agent]:
+                health[agent] = min(health[agent] + recovery[its_group], full_health[its_group])
 
         for agent in queue[: _line_up(role, MOVER, by_turn, queue)]:
             if alive[agent]:
@@ -207,10 +207,10 @@ def _paint(
     """Draw one world's agents as group `own` sees them, or with no `ink` rub them out."""
     for agent in range(len(cell)):
         if alive[agent]:
-            kind = group[agent]
-            channel = at(1 + (kind - own + len(full_health) * (kind < own)) * stride)
+            its_group = group[agent]
+            channel = at(1 + (its_group - own + len(full_health) * (its_group < own)) * stride)
             canvas[at(cell[agent]), channel] = ink
-            canvas[at(cell[agent]), channel + at(1)] = ink * health[agent] / full_health[at(kind)]
+            canvas[at(cell[agent]), channel + at(1)] = ink * health[agent] / full_health[at(its_group)]
 
 
 @leaf
@@ -256,19 +256,19 @@ def _views(
 
 @kernel
 def _sum_around(
-    grid: NDArray, width: int, cell: NDArray, alive: NDArray, viewer: NDArray, kind: NDArray, value: NDArray,
+    grid: NDArray, width: int, cell: NDArray, alive: NDArray, viewer: NDArray, label: NDArray, value: NDArray,
     offsets: NDArray, columns: NDArray, weights: NDArray,
 ) -> NDArray:  # fmt: skip
     worlds, agents = cell.shape
     out = np.zeros((worlds, agents, width), np.int8)
     found, column, amount = np.empty(len(offsets), np.uint32), np.empty_like(weights), np.empty_like(weights)
     # Shifted, so that WALL and VOID index them too.
-    kinds, values = np.full(agents + 3, columns.shape[2] - 1, np.uint32), np.zeros(agents + 3, np.int32)
+    labels, values = np.full(agents + 3, columns.shape[2] - 1, np.uint32), np.zeros(agents + 3, np.int32)
     values[WALL + 3] = WALL_VALUE
     for world in range(worlds):
         _put(grid, cell[world], alive[world])
         for agent in range(agents):
-            kinds[agent + 3], values[agent + 3] = kind[world, agent], value[world, agent]
+            labels[agent + 3], values[agent + 3] = label[world, agent], value[world, agent]
         for agent in range(agents):
             if not alive[world, agent]:
                 continue
@@ -277,7 +277,7 @@ def _sum_around(
             for seen in range(count):
                 index = found[seen]
                 other = at(grid[at(here + offsets[index])] + 3)
-                column[seen], amount[seen] = columns[table, index, kinds[other]], values[other] * weights[index] >> 8
+                column[seen], amount[seen] = columns[table, index, labels[other]], values[other] * weights[index] >> 8
             for seen in range(count):
                 out[world, agent, at(max(column[seen], 0))] += amount[seen] * (column[seen] >= 0)
         _take_off(grid, cell[world], alive[world])

@@ -98,7 +98,7 @@ class Reward(Part):
         fields = cls.Settings.model_fields
         own = {name for name, usual in Rewards.model_fields.items() if fields[name].default != usual.default}
         terms = cls.terms(scenario).model_dump(exclude=own)  # a term with a default of its own keeps that
-        return cls(parse(cls.Settings, terms | (changes or {}), "reward_changes."))
+        return cls(parse(cls.Settings, terms | (changes or {}), "env.reward_changes."))
 
     @property
     def is_table(self) -> bool:

@@ -36,7 +36,7 @@ def standard_start(scenario: Scenario, blocked: NDArray, team_sizes: tuple[int, 
             f"team_sizes={list(sizes)} do not fit on a map of {size}: "
             f"they need map_size={_map_for(scenario, sizes, size)} or more"
         )
-    return [cells[:count][kind::types] for count, cells in zip(sizes, ranks, strict=True) for kind in range(types)]
+    return [cells[:count][unit::types] for count, cells in zip(sizes, ranks, strict=True) for unit in range(types)]
 
 
 def _inside(cells: NDArray, size: int) -> NDArray:

@@ -155,21 +155,21 @@ class TensorKernels:
         rows *= shown[:, None]
 
     def sum_around(
-        self, stencil: Stencil, cell: Tensor, alive: Tensor, viewer: Tensor, kind: Tensor, value: Tensor
+        self, stencil: Stencil, cell: Tensor, alive: Tensor, viewer: Tensor, label: Tensor, value: Tensor
     ) -> Tensor:
-        """int8 (W, N, width), zero for the dead. `viewer`, `kind` and `value` are int64 (W, N): see `Stencil`."""
+        """int8 (W, N, width), zero for the dead. `viewer`, `label` and `value` are int64 (W, N): see `Stencil`."""
         grid = self.board.occupants(cell, alive)
         if self.use_triton:
             from mfrl.envs.battle.triton_kernels import sum_on_grid
 
-            return sum_on_grid(stencil, grid, cell, alive, viewer, kind, value)
+            return sum_on_grid(stencil, grid, cell, alive, viewer, label, value)
         world = torch.arange(len(cell), device=cell.device)[:, None, None]
         other = grid[world, cell[..., None] + stencil.offsets]  # (W, N, K)
         agent = other.clamp(min=0)
-        kinds = torch.where(other >= 0, kind[world, agent], stencil.columns.shape[2] - 1)
+        labels = torch.where(other >= 0, label[world, agent], stencil.columns.shape[2] - 1)
         values = torch.where(other >= 0, value[world, agent], WALL_VALUE * (other == WALL))
         column = stencil.columns[
-            viewer[..., None], torch.arange(len(stencil.offsets), device=cell.device), kinds
+            viewer[..., None], torch.arange(len(stencil.offsets), device=cell.device), labels
         ].long()
         amounts = (values * stencil.weights >> 8) * ((column >= 0) & alive[..., None])
         return amounts.new_zeros(*cell.shape, stencil.width).scatter_add(2, column.clamp(min=0), amounts).to(torch.int8)

@@ -12,11 +12,11 @@ LANES = 32 * WARPS  # one thread per agent, so that no two write to one row
 
 
 def sum_on_grid(
-    stencil: Stencil, grid: Tensor, cell: Tensor, alive: Tensor, viewer: Tensor, kind: Tensor, value: Tensor
+    stencil: Stencil, grid: Tensor, cell: Tensor, alive: Tensor, viewer: Tensor, label: Tensor, value: Tensor
 ) -> Tensor:
     out = torch.zeros(*cell.shape, stencil.width, dtype=torch.int8, device=cell.device)
     _sum_around[(triton.cdiv(cell.numel(), LANES),)](
-        out, grid, cell, alive, viewer.contiguous(), kind.contiguous(), value.contiguous(),
+        out, grid, cell, alive, viewer.contiguous(), label.contiguous(), value.contiguous(),
         stencil.offsets, stencil.columns, stencil.weights, cell.numel(), cell.shape[1], grid.shape[1],
         stencil.width, len(stencil.offsets), stencil.columns.shape[2], WALL, WALL_VALUE, LANES, num_warps=WARPS,
     )  # fmt: skip
@@ -25,19 +25,19 @@ def sum_on_grid(
 
 @triton.jit
 def _sum_around(  # type: ignore[no-untyped-def]  # Triton reads annotations as its own types
-    out, grid, cell, alive, viewer, kind, value, offsets, columns, weights, slots, agents, cells,
-    width, reach: tl.constexpr, kinds, wall: tl.constexpr, wall_value: tl.constexpr, lanes: tl.constexpr,
+    out, grid, cell, alive, viewer, label, value, offsets, columns, weights, slots, agents, cells,
+    width, reach: tl.constexpr, labels, wall: tl.constexpr, wall_value: tl.constexpr, lanes: tl.constexpr,
 ):  # fmt: skip
     slot = tl.program_id(0).to(tl.int64) * lanes + tl.arange(0, lanes)
     looks = tl.load(alive + slot, slot < slots, 0) != 0
     world = slot // agents
     here = grid + world * cells + tl.load(cell + slot, looks, 0)
-    table = columns + tl.load(viewer + slot, looks, 0) * reach * kinds
+    table = columns + tl.load(viewer + slot, looks, 0) * reach * labels
     for index in range(reach):
         other = tl.load(here + tl.load(offsets + index), looks, -1)
         is_agent = other >= 0
-        its_kind = tl.load(kind + world * agents + other, is_agent, kinds - 1)
-        column = tl.load(table + index * kinds + its_kind, is_agent | (other == wall), -1)
+        its_label = tl.load(label + world * agents + other, is_agent, labels - 1)
+        column = tl.load(table + index * labels + its_label, is_agent | (other == wall), -1)
         its_value = tl.load(value + world * agents + other, is_agent & (column >= 0), wall_value)
         entry = out + slot * width + column
         total = tl.load(entry, column >= 0, 0) + (its_value * tl.load(weights + index) >> 8)

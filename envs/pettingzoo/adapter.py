@@ -145,15 +145,15 @@ class Adapter(Worlds):
 
     def metrics(self) -> Metrics:
         just_ended = self._acted.any(1, keepdims=True) & ~self.buffer.present.any(1, keepdims=True)
-        figures: Metrics = {}
+        metrics: Metrics = {}
         for index, name in enumerate(self.team_names):
             own = self.buffer.kind == index
-            for figure, values, counted in (
+            for metric, values, counted in (
                 ("reward", self._reward, self._acted & own),
                 ("return", self._return, self._took_part & own & just_ended),
             ):
-                figures[f"play/{name}_{figure}"] = torch.tensor(values[counted].sum()), int(counted.sum())
-        return figures
+                metrics[f"play/{name}_{metric}"] = torch.tensor(values[counted].sum()), int(counted.sum())
+        return metrics
 
     def picture(self) -> Image.Image | None:
         env = self.envs[0]

@@ -14,6 +14,10 @@ from yaml import YAMLError
 CONFIG_ERRORS = (HydraException, OmegaConfBaseException, YAMLError, UnicodeError)
 PATH_KEYS = ("run_dir", "resume", "init_from", "out")
 LISTS_OF_PATHS = ("players", "plugins", "self_play.rivals")
+OWN_OPTIONS = {
+    "env": ", or be registered by a module in plugins",
+    "algo": ". A learner of your own is algo.learner=NAME",
+}
 OPEN_SECTIONS = ("algo.", "network.", "env.")  # their parts bring keys of their own, and refuse the rest
 
 
@@ -58,7 +62,8 @@ def explain(error: BaseException) -> str:
     """One line that names the key at fault and what is allowed."""
     if isinstance(error, MissingConfigException) and error.options:
         group, _, option = str(error.missing_cfg_file).rpartition("/")
-        return f"{group}={option}: it should be one of {', '.join(error.options)}"
+        options = ", ".join(each for each in error.options if each != "common")
+        return f"{group}={option}: it should be one of {options}{OWN_OPTIONS.get(group, '')}"
     if isinstance(error, OverrideParseException):
         return f"cannot read {error.override!r}: write KEY=VALUE, with quotes round unusual text"
     if isinstance(error, MissingMandatoryValue):

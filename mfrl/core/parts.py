@@ -27,10 +27,10 @@ class Part:
     def label(cls) -> str:
         return f"the {cls.registry.role} {vars(cls).get('registered_name', cls.__name__)!r}"
 
-    def check_shape(self, output: Any, *shape: int) -> None:
+    def check_shape(self, output: Any, *shape: int, what: str = "a tensor") -> None:
         if getattr(output, "shape", None) != shape:
             given = tuple(output.shape) if hasattr(output, "shape") else type(output).__name__
-            raise InputError(f"{self.label()} returned {given}, where a tensor of shape {shape} was due")
+            raise InputError(f"{self.label()} returned {given}, where {what} of shape {shape} was due")
 
 
 P = TypeVar("P", bound=Part)
@@ -44,14 +44,22 @@ class Origin(Settings):
     module: str
     digest: str  # of the class's source, so that two ideas with one name are told apart
 
-    def require(self) -> None:
+    @property
+    def is_registered(self) -> bool:
         """The part may have been edited, or its file renamed, but a stranger with its name will not do."""
         found = REGISTRIES[self.role].origin(self.name) if self.role in REGISTRIES else None
-        if not found or (found.digest != self.digest and found.module.split(".")[-1] != self.module.split(".")[-1]):
-            raise InputError(
-                f"this run needs the {self.role} {self.name!r} from the module {self.module}: "
-                f"if you trust that, add plugins=[{self.module}]"
-            )
+        return bool(
+            found and (found.digest == self.digest or found.module.split(".")[-1] == self.module.split(".")[-1])
+        )
+
+
+def require_parts(parts: Iterable[Origin]) -> None:
+    if missing := [part for part in parts if not part.is_registered]:
+        needed = " and ".join(f"the {part.role} {part.name!r}" for part in missing)
+        modules = ",".join(dict.fromkeys(part.module for part in missing))
+        raise InputError(
+            f"this run needs {needed}: if you trust that code, add plugins=[{modules}], or in Python import {modules}"
+        )
 
 
 class Registry(Generic[P]):
@@ -102,6 +110,11 @@ class Registry(Generic[P]):
         if not isinstance(values, Mapping):
             raise InputError(f"{section}={values!r}: it should hold keys, such as {self.key}")
         part = self[values.get(selector)]
+        for key, field in part.Settings.model_fields.items():
+            if field.is_required() and key not in values:
+                raise InputError(
+                    f"{section}.{key} is missing: {part.label()} needs it. Set it, or choose the algo that it builds on"
+                )
         for key in sorted(values.keys() - part.Settings.model_fields.keys()):
             if owners := [name for name in self if key in self[name].Settings.model_fields]:
                 raise InputError(

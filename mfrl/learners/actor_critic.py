@@ -86,7 +86,7 @@ class ActorCritic(Learner):
     def __init__(self, settings: Settings, model: ActorCriticModel, job: Job) -> None:
         super().__init__(settings, model, job)
         self.observer, self.sharing = job.observer, 0.0
-        self.entropy_weight = torch.tensor(settings.entropy.start, device=job.slots.device)
+        self.entropy_weight = torch.tensor(settings.entropy.start, device=self.device)
 
     def make_buffer(self, job: Job) -> StepBuffer:
         extra = {

@@ -40,14 +40,14 @@ class Learner(Part, ABC):
         mean_field: MeanFieldSettings
 
     def __init__(self, settings: Any, model: Any, job: Job) -> None:
-        self.settings, self.model = settings, model.eval()
+        self.settings, self.model, self.device = settings, model.eval(), job.slots.device
         self.buffer = self.make_buffer(job)
         self.optimiser = Optimiser(model, settings.learning_rate.start, settings.max_grad_norm)
         self.weights = self.optimiser.trained
         if settings.muon:
             hidden = [layer.weight for layer in model.network.modules() if isinstance(layer, torch.nn.Linear)]
             self.optimiser.use_muon(hidden, settings.muon, model.dtype)
-        self.batch = torch.zeros(job.batch_size, dtype=torch.int64, device=job.slots.device)
+        self.batch = torch.zeros(job.batch_size, dtype=torch.int64, device=self.device)
         self._owed = torch.zeros((), dtype=torch.float64, device="cpu")  # updates, of which the fraction carries over
         self._totals: dict[str, Tensor] = {}
         self._compiled: Callable | None = None
@@ -135,10 +135,11 @@ class Learner(Part, ABC):
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise InputError(f"the loss of {self.label()} should return a tensor and a dict of metrics")
         loss, metrics = result
-        if not all(isinstance(each, Tensor) and each.dim() == 0 for each in (loss, *metrics.values())):
-            raise InputError(f"the loss of {self.label()}, and each of its metrics, should be a tensor of one number")
+        scalars = {"loss": loss, **metrics}
+        for name, value in scalars.items():
+            self.check_shape(value, what=f"its {name!r}, a tensor")
         self.optimiser.backward(loss + self.model.mean_field.penalty())
-        for name, value in {"loss": loss, **metrics}.items():
+        for name, value in scalars.items():
             if name not in self._totals:
                 self._totals[name] = loss.new_zeros(())
             self._totals[name] += value.detach()

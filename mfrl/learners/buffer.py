@@ -89,6 +89,8 @@ class StepBuffer:
         return usable.view(-1).nonzero()[:, 0]
 
     def take(self, name: str, samples: Tensor) -> Tensor:
+        if name not in self.flat:
+            raise InputError(f"the buffer has no field {name!r}: its fields are {', '.join(self.flat)}")
         return self.flat[name].index_select(0, samples)
 
     def inputs(self, samples: Tensor) -> Inputs:

@@ -109,7 +109,7 @@ class Model(nn.Module, ABC):
             promised = None if self.field_is_late else field.promised
             scores = nn.functional.pad(self.scorer(inputs.targets, promised), (spec.actions - spec.targets, 0))
         if field.scores is not None:
-            self.mean_field.check_shape(field.scores, rows, spec.actions)
+            self.mean_field.check_shape(field.scores, rows, spec.actions, what="Field.scores")
             scores = field.scores.float() if scores is None else scores + field.scores
         for_actor = hidden.float()
         return Encoded(for_actor, for_actor if judged is hidden else judged.float(), scores)

@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeInt
 from torch import Tensor
 
 from mfrl.core.errors import InputError
-from mfrl.core.parts import Origin
+from mfrl.core.parts import Origin, require_parts
 from mfrl.core.settings import Settings, parse
 from mfrl.envs.observers import Observation, Spec
 from mfrl.envs.worlds import ENVIRONMENTS, RemoteGame, Worlds
@@ -55,9 +55,8 @@ class Policy:
     @classmethod
     def read(cls, details: Mapping[str, Any], weights: Mapping[str, Tensor], path: Path) -> Self:
         """`details` are a `Description` as plain data."""
-        for part in details.get("parts", ()):
-            if (origin := parse(Origin, part, f"{path} is damaged: parts.")).role in NEEDED_TO_PLAY:
-                origin.require()
+        parts = [parse(Origin, part, f"{path} is damaged: parts.") for part in details.get("parts", ())]
+        require_parts(part for part in parts if part.role in NEEDED_TO_PLAY)
         return cls(parse(Description, details, f"{path} is damaged: "), weights)
 
     def save(self, path: Path) -> None:
@@ -97,7 +96,7 @@ class Policy:
 
     def __call__(self, observations: Mapping[str, NDArray], infos: Mapping | None = None) -> dict[str, int]:
         if self._game is None:
-            raise InputError("call policy.reset(...) before each game")
+            raise InputError("call policy.reset(...) before each game, or for batched worlds use policy.player(worlds)")
         return self._game.act(observations, infos or {}, partial(_play, self._models, self._random))
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from mfrl.core.errors import InputError
 from mfrl.envs.worlds import Metrics, Worlds
 
 Amount = Tensor | float
@@ -20,9 +21,11 @@ class Means:
 
     def add(self, metrics: Mapping[str, tuple[Amount, Amount]]) -> None:
         """Each metric is a total, and the count that it is over."""
-        for name, (total, count) in metrics.items():
-            self._totals[name] += total
-            self._counts[name] += count
+        for name, pair in metrics.items():
+            if not isinstance(pair, tuple) or len(pair) != 2:
+                raise InputError(f"the environment's metric {name!r} should be a pair: a total, and its count")
+            self._totals[name] += pair[0]
+            self._counts[name] += pair[1]
 
     @property
     def complete(self) -> bool:

@@ -96,11 +96,12 @@ class OpponentPool:
         """After an iteration that took the worlds from `cycles_before` to `cycles`."""
         if not self.seats:
             return
-        renewed = torch.rand(self.config.pool, generator=random, device=random.device) < self.config.renewal
+        device = self.seats[0].device
+        renewed = torch.rand(self.config.pool, generator=random, device=device) < self.config.renewal
         for selves in self.selves:
             selves.renew(renewed)
         for seat in range(len(self.seats)) if cycles // STINT > cycles_before // STINT else ():
-            drawn = torch.randint(len(self.rivals) + self.config.pool, (), generator=random, device=random.device)
+            drawn = torch.randint(len(self.rivals) + self.config.pool, (), generator=random, device=device)
             self.holders[seat] = holder = int(drawn)
             for selves in self.selves if holder >= len(self.rivals) else ():
                 selves.seat(seat, holder - len(self.rivals))

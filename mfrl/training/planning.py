@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from mfrl.core.composition import Request, lookup
 from mfrl.core.errors import InputError
-from mfrl.core.parts import Origin
+from mfrl.core.parts import Origin, require_parts
 from mfrl.core.settings import flatten, parse
 from mfrl.envs.battle.rewards import REWARDS
 from mfrl.envs.worlds import ENVIRONMENTS
@@ -105,8 +105,7 @@ def _is_same_job(asked: TrainConfig, saved: dict[str, Any]) -> bool:
 
 def _resumed(directory: Path, changes: dict[str, Any], objects: dict[str, Any]) -> Plan:
     saved, damaged = read_config(directory) | {"run_dir": str(directory)}, f"{directory / CONFIG} is damaged: "
-    for part in lookup(saved, "parts") or ():
-        parse(Origin, part, damaged).require()
+    require_parts(parse(Origin, part, damaged) for part in lookup(saved, "parts") or ())
     before = parse(TrainConfig, saved, damaged)
     # Importing a module runs its code, so a file alone may not ask for that.
     if before.env.get("id") and changes.get("env.id") != before.env["id"]:
@@ -116,6 +115,7 @@ def _resumed(directory: Path, changes: dict[str, Any], objects: dict[str, Any]) 
         raise InputError(
             f"{directory} has lost its checkpoint, so it cannot go on: start a new run with init_from={directory}"
         )
+    saved["plugins"] = []  # workers import these, so they too come from the user alone
     if changes.keys() & Budget.model_fields.keys():
         saved |= Budget().model_dump()
     for key, value in changes.items():

@@ -66,9 +66,13 @@ class OwnMetrics:
         for step in range(-worlds.begin_measuring(), cycles + EXTRA_CYCLES):
             if step >= cycles and means.complete:
                 break
-            worlds.play(*decide(trainer.observer.observe(worlds), assignments, worlds.alive, random)[:2])
+            acting, decision = (
+                worlds.acting,
+                decide(trainer.observer.observe(worlds), assignments, worlds.alive, random),
+            )
+            reward, _ = worlds.play(decision.actions, decision.order)
             if step >= 0:
-                means.add(worlds.metrics())
+                means.add(worlds.metrics() or {"reward_per_step": (reward.sum(), acting.sum())})
             worlds.restart(worlds.finished.clone())
         metrics = {name.rpartition("/")[2]: value for name, value in means.drain().items()} | self._q_error()
         lines = tuple(f"{name.replace('_', ' ')}: {value:.4g}" for name, value in metrics.items())

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mfrl.core.errors import InputError
 from mfrl.core.settings import flatten
 from mfrl.envs.observers import Observer
 from mfrl.envs.worlds import Worlds
@@ -65,6 +66,8 @@ class Trainer:
         self._step()
         for learner in self.learners:
             learner.try_out()
+            if "learning_rate" not in (learner.anneal(0) or {}):
+                raise InputError(f"the anneal of {learner.label()} should return super().anneal(progress) with its own")
         self.restore(before, asdict(self.progress))
         self.means, self.stopwatch = Means(), Stopwatch()
 
@@ -122,7 +125,8 @@ class Trainer:
             actions = self.opponents.with_rivals(decision.actions, acting)
         with self.stopwatch("worlds"):
             reward, terminated = worlds.play(actions, decision.order)
-            worlds.check_shape(reward, *acting.shape)
+            worlds.check_shape(reward, *acting.shape, what="a reward")
+            worlds.check_shape(terminated, *acting.shape, what="`terminated`")
             self.means.add(worlds.metrics() | self.games.count(acting, reward, worlds.finished))
             worlds.restart(finished)
         with self.stopwatch("store"):

@@ -194,7 +194,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(train, monkeypatch, refusal):
 def test_a_loss_that_is_not_finite_leaves_the_last_checkpoint(monkeypatch, refusal, command):
     def anneal(learner, progress):
         learner.optimiser.learning_rate = 1e30 if progress > 0.5 else 1e-3
-        return {}
+        return {"learning_rate": learner.optimiser.learning_rate}
 
     monkeypatch.setattr("mfrl.learners.base.Learner.anneal", anneal)
     assert "not finite" in refusal(*command, "algo=mfq", "checkpoint_seconds=0")

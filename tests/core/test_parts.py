@@ -55,6 +55,7 @@ KEY_OF = {
         (QLearner, {"next_value": lambda self, inputs: self.target.q(inputs)}, "shape"),
         (QLearner, {"next_value": lambda self, inputs: self.target(inputs).value / 0}, "not finite"),
         (QLearner, {"loss": lambda self, samples: samples.sum()}, "a tensor and a dict"),
+        (QLearner, {"anneal": lambda self, progress: {}}, "super"),
         (Reward, {"pay": lambda self, step: step.reward.sum(1)}, "shape"),
         (Reward, {"pay": lambda self, step: step.reward / 0}, "not finite"),
         (Player, {"act": lambda self, mine: mine.float()}, "int64"),
