@@ -19,7 +19,7 @@ from mfrl.runs.files import load_tensors
 EXAMPLES = Path(__file__).parents[1] / "examples"
 KEYS = {
     "attention": ["algo.mean_field.kind=attention", "algo.mean_field.width=8"],
-    "batch_norm": ["algo=mfq", "network.kind=batch_norm", "self_play.past_share=0.5", "self_play.renewal=0.5"],
+    "batch_norm": ["algo=mfq", "network.kind=batch_norm", "self_play.pool=1", "self_play.renewal=0.5"],
     "double_q": ["algo=mfq", "algo.learner=double_q"],
     "team_reward": ["env.rewards=team", "env.reward_changes.spirit=0.5"],
     "siege": ["env=siege"],

@@ -6,4 +6,5 @@ defaults:
 name: mffp
 mean_field:
   kind: ${default_mean_field.learned}
-mirror: {alpha: 1.0, eta: 0.0, estimate: samples}  # `entropy` is the paper's lambda
+reuse: 2.0
+mirror: {alpha: 0.5, eta: 0.0, estimate: samples}  # `entropy` is the paper's lambda

@@ -5,5 +5,5 @@ muon: 2               # the hidden layers' steps by Muon, as a multiple of Adam'
 rollout: 4            # steps between rounds of learning, if memory_mb allows
 gae_lambda: 0.7
 critic: value         # or q, which also takes the agent's own action
-# Of the advantages of allies and enemies nearby. The weight rises from 0 over `warm_up` updates.
-sharing: {weight: 1.0, warm_up: 7000}
+# Of the advantages of allies and enemies nearby. The weight is 0 for `after` updates, and rises over `warm_up`.
+sharing: {weight: 1.0, after: 2500, warm_up: 2500}

@@ -58,7 +58,11 @@ class SharingSettings(Settings):
     """The actor's advantage gains those of its allies nearby, and loses those of its enemies."""
 
     weight: NonNegativeFloat = 0
-    warm_up: NonNegativeInt = 0  # updates, over which the weight rises from 0
+    after: NonNegativeInt = 0  # updates, until which it is 0
+    warm_up: NonNegativeInt = 0  # further updates, over which it rises
+
+    def at(self, updates: int) -> float:
+        return 0 if updates < self.after else self.weight * min((updates - self.after + 1) / (self.warm_up + 1), 1)
 
 
 @register("actor_critic")
@@ -110,7 +114,7 @@ class ActorCritic(Learner):
             places, shared = (
                 self.buffer.fields[name][: self.buffer.filled - 1] for name in ("place", "shared_advantage")
             )
-            near = self.observer.sum_near(self.buffer.slots, places, advantage[:-1])
+            near = self.observer.sum_near(self.buffer.slots, places, advantage[:-1]) if self.sharing else 0
             torch.add(advantage[:-1], near, alpha=self.sharing, out=shared)
         passes = -(-count // len(samples))
         order = [torch.randperm(len(samples), generator=random, device=samples.device) for _ in range(passes)]
@@ -151,8 +155,7 @@ class ActorCritic(Learner):
         self.entropy_weight.fill_(weight)
         sharing, schedules = self.settings.sharing, super().anneal(progress) | {"entropy": weight}
         if sharing.weight:
-            share = min(float(self.optimiser.steps) / sharing.warm_up, 1) if sharing.warm_up else 1
-            self.sharing = schedules["sharing"] = sharing.weight * share
+            self.sharing = schedules["sharing"] = sharing.at(int(self.optimiser.steps))
         return schedules
 
     def after_learning(self) -> None:
@@ -165,7 +168,7 @@ class ActorCritic(Learner):
         if self.settings.mirror and self.settings.mirror.estimate == "critic":
             unused["algo.sharing"] = "algo.mirror.estimate=critic takes no advantage from samples"
         if not self.settings.sharing.weight:
-            unused["algo.sharing.warm_up"] = "algo.sharing.weight is 0"
+            unused |= dict.fromkeys(("algo.sharing.after", "algo.sharing.warm_up"), "algo.sharing.weight is 0")
         if not self.model.mean_field.size:
             unused["algo.field_in_actor"] = "there is no mean field"
         return unused

@@ -47,7 +47,7 @@ class PastSelves:
     def __init__(self, learner: Learner, size: int, seats: Sequence[Tensor]) -> None:
         """`seats` has the slots that each seat plays with this learner's past, bool (W, N)."""
         self.present = learner.weights
-        self.pool = {name: tensor.expand(size, *tensor.shape).clone() for name, tensor in self.present.state().items()}
+        self.pool = {name: torch.stack([tensor] * size) for name, tensor in self.present.state().items()}
         self.assignments = [Assignment.of(copy.deepcopy(learner.model), slots) for slots in seats]
         self.seated = [Weights(assignment.model) for assignment in self.assignments]
 
