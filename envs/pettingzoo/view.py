@@ -1,6 +1,7 @@
 """What the PettingZoo views share."""
 
 import array
+import math
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,7 +12,6 @@ from numpy.typing import NDArray
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import OrderEnforcingWrapper
 from pettingzoo.utils.conversions import parallel_to_aec_wrapper
-from torch import Tensor
 
 from mfrl.core.errors import InputError
 
@@ -111,11 +111,8 @@ def _check_names(env: ParallelEnv, actions: Mapping[str, Any]) -> None:
 
 def check_action(env: ParallelEnv | AECEnv, agent: str, action: Any) -> int:
     count = env.action_space(agent).n
-    number = (
-        action.item()
-        if getattr(action, "size", None) == 1 or (isinstance(action, Tensor) and action.numel() == 1)
-        else action
-    )
+    is_one_number = math.prod(getattr(action, "shape", [0])) == 1  # an array or a tensor
+    number = action.item() if is_one_number else action
     try:
         index = int(number) if isinstance(number, float) and number.is_integer() else operator.index(number)
     except TypeError:

@@ -1,9 +1,10 @@
 """`mfrl render`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import count
 from pathlib import Path
 
-from hydra.core.hydra_config import HydraConfig
 from pydantic import Field, PositiveInt
 
 from mfrl.cli.matches import MatchConfig, open_arena
@@ -27,10 +28,7 @@ class RenderConfig(MatchConfig):
 
 def run(request: Request) -> None:
     config = parse(RenderConfig, request.values)
-    path = Path(config.out).expanduser() if config.out else None
-    if path and request.in_sweep:  # or each job would write over the last one's film
-        path = path.with_stem(f"{path.stem}-{HydraConfig.get().job.num}")
-    path = path or _free_name()
+    path = Path(config.out or "battle.gif").expanduser()
     write = WRITERS.get(path.suffix.lower())
     if not write:
         raise InputError(f"out={config.out}: it should end in .gif or .mp4")
@@ -39,12 +37,23 @@ def run(request: Request) -> None:
 
     names = Path(config.players[0]).name, Path(config.players[1]).name
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path, locked=False) as partial:
-        write(arena.film(red, blue, names, config.pixels, config.seed, config.every), partial, config.fps)
-    print(f"Wrote {path}")
+    # Only a file that the user names is replaced, and in a sweep not even that: it may be another job's film.
+    with nullcontext(path) if config.out and not request.in_sweep else _unused_name(path) as path:
+        with replacing(path, locked=False) as partial:
+            write(arena.film(red, blue, names, config.pixels, config.seed, config.every), partial, config.fps)
+        print(f"Wrote {path}")
 
 
-def _free_name() -> Path:
-    """Only a file that the user names is replaced."""
-    names = (Path(f"battle-{number}.gif" if number > 1 else "battle.gif") for number in count(1))
-    return next(name for name in names if not name.exists())
+@contextmanager
+def _unused_name(wanted: Path) -> Iterator[Path]:
+    """Claims `wanted`, or that with a number, as an empty file."""
+    for number in count(1):
+        path = wanted.with_stem(f"{wanted.stem}-{number}") if number > 1 else wanted
+        with suppress(FileExistsError):
+            path.touch(exist_ok=False)
+            break
+    try:
+        yield path
+    finally:
+        if not path.stat().st_size:
+            path.unlink()

@@ -105,17 +105,15 @@ class ActorCritic(Learner):
         return StepBuffer(job, self.settings.rollout + 1, extra)
 
     def draw(self, samples: Tensor, count: int, random: torch.Generator) -> Tensor:
-        reward, value, terminated, acted, advantage = (
-            self.buffer.fields[name][: self.buffer.filled]
-            for name in ("reward", "value", "terminated", "acted", "advantage")
+        settings, fields = (
+            self.settings,
+            {name: field[: self.buffer.filled] for name, field in self.buffer.fields.items()},
         )
-        advantage.copy_(advantages(reward, value, terminated, acted, self.settings.discount, self.settings.gae_lambda))
-        if self.settings.sharing.weight:
-            places, shared = (
-                self.buffer.fields[name][: self.buffer.filled - 1] for name in ("place", "shared_advantage")
-            )
-            near = self.observer.sum_near(self.buffer.slots, places, advantage[:-1]) if self.sharing else 0
-            torch.add(advantage[:-1], near, alpha=self.sharing, out=shared)
+        steps = fields["reward"], fields["value"], fields["terminated"], fields["acted"]
+        own = fields["advantage"].copy_(advantages(*steps, settings.discount, settings.gae_lambda))[:-1]
+        if settings.sharing.weight:
+            near = self.observer.sum_near(self.buffer.slots, fields["place"][:-1], own) if self.sharing else 0
+            torch.add(own, near, alpha=self.sharing, out=fields["shared_advantage"][:-1])
         passes = -(-count // len(samples))
         order = [torch.randperm(len(samples), generator=random, device=samples.device) for _ in range(passes)]
         return samples[torch.cat(order)[:count]]

@@ -94,10 +94,8 @@ def _try_out(config: TrainConfig, miniature: Worlds, agents: int) -> dict[str, s
     buffer, by_learner = learners[0].buffer, [learner.unused_keys() for learner in learners]
 
     processes = 1 if device.type == "cuda" else int(os.environ.get("LOCAL_WORLD_SIZE", config.workers))
-    step_bytes, purpose = (
-        processes * slots * buffer.row_bytes,
-        f"{processes} x {config.worlds:,} worlds of {agents:,} agents",
-    )
+    step_bytes = processes * slots * buffer.row_bytes
+    purpose = f"{processes} x {config.worlds:,} worlds of {agents:,} agents"
     require_memory((FEWEST_STEPS + WORKING_STEPS) * step_bytes, device, purpose)
     steps = min(steps_that_fit(buffer.row_bytes, slots, config.memory_mb), buffer.steps_wanted)
     require_memory((steps + WORKING_STEPS) * step_bytes, device, f"{steps} steps of {purpose}")
@@ -107,9 +105,5 @@ def _try_out(config: TrainConfig, miniature: Worlds, agents: int) -> dict[str, s
         unused["algo.replay"] = f"memory_mb={config.memory_mb:g} holds only {steps} steps"
     if steps <= algo.rollout:
         unused["algo.rollout"] = f"the learner keeps only {steps} steps, so raise memory_mb or algo.replay"
-    return (
-        unused
-        | observer.unused_keys()
-        | miniature.unused_keys()
-        | unused_self_play_keys(config.self_play, config.worlds)
-    )
+    unused |= observer.unused_keys() | miniature.unused_keys()
+    return unused | unused_self_play_keys(config.self_play, config.worlds)

@@ -48,6 +48,7 @@ class Monitor:
         self.display = Display(
             f"Training {config.algo.name} on {config.env['name']}, {teams} agents, "
             f"in {config.workers} x {config.worlds} worlds on {config.device}. Run: {run.path}"
+            + (f", going on from {steps:,} agent-steps" if steps else "")
         )
         self._report, self._reports = reporter(trainer), Pace(config.report_seconds, 0.04)
         self._note, self._logged = "", (steps, trainer.progress.seconds)

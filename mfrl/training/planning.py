@@ -84,12 +84,13 @@ def _inherit(values: dict[str, Any], request: Request) -> set[str]:
     saved["env"] = saved["trained_in"].get("observation", {})
     if (saved["algo"]["mean_field"]["kind"] == "none") != (values["algo"]["mean_field"]["kind"] == "none"):
         return set()  # a twin must not gain a mean field under its own name
-    shaping = [key for key in flatten(saved) if key.startswith((*IN_THE_WEIGHTS, "env."))]
     inherited = set()
-    for key in shaping:
+    for key in flatten(saved):
         section, _, name = key.rpartition(".")
-        known = name in lookup(values, section) or section in IN_THE_WEIGHTS
-        if known and not request.chose(key):
+        shapes_weights = section in IN_THE_WEIGHTS or (
+            (key in IN_THE_WEIGHTS or section == "env") and name in values[section]
+        )
+        if shapes_weights and not request.chose(key):
             lookup(values, section)[name] = lookup(saved, key)
             inherited.add(key)
     return inherited

@@ -141,7 +141,7 @@ def test_a_film_replaces_only_a_file_that_was_named(cli):
     cli("render", "pixels=200", *SMALL)
     assert Path("battle.gif").read_text() == "mine" and Image.open("battle-2.gif").n_frames > 1
     cli("render", "--multirun", "seed=1,2", "pixels=200", "out=battle.gif", *SMALL)
-    assert Path("battle.gif").read_text() == "mine" and Path("battle-0.gif").exists() and Path("battle-1.gif").exists()
+    assert Path("battle.gif").read_text() == "mine" and Image.open("battle-4.gif").n_frames > 1
     cli("render", "pixels=200", "out=battle.gif", *SMALL)
     assert Image.open("battle.gif").n_frames > 1
 

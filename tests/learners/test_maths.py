@@ -151,7 +151,9 @@ def test_muon_steps_equally_far_in_each_direction_of_the_gradient():
 
 
 def test_a_shared_advantage_gains_from_allies_nearby_and_loses_from_enemies(trainer):
-    learner = trainer("algo.sharing={weight:0.5,after:0,warm_up:0}", "env.map_size=20", "self_play.past_share=0").learners[0]
+    learner = trainer(
+        "algo.sharing={weight:0.5,after:0,warm_up:0}", "env.map_size=20", "self_play.past_share=0"
+    ).learners[0]
     fields, board = learner.buffer.fields, learner.observer.board
     agents = len(learner.observer.team)
     red, ally, far_ally, enemy, elsewhere = 0, 1, 2, agents - 1, agents
