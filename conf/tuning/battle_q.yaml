@@ -6,3 +6,4 @@ rollout: 4            # steps between rounds of learning
 replay: 32            # steps kept, if memory_mb allows
 temperature: {start: 0.06, end: 0.015}
 target_rate: 0.05
+mean_field: {waves: 16}
