@@ -3,11 +3,13 @@ defaults:
   - _self_
   - game: beach_bar
   - embedding: identity
-  - evaluation: exact  # it sets iterations, alpha_lam, beta, average and tolerance too
+  - evaluation: exact  # it sets iterations, check_every, alpha_lam, beta, average and tolerance too
+  - solver: single_loop
+  - optional solver_tuning: ${solver}_${evaluation}
 
-solver: single_loop  # or a baseline: fixed_point, damped_fixed_point, fictitious_play
 damping: 0.1  # damped_fixed_point moves this share of the way
-schedule: constant  # alpha_lam, beta and eta as given; or theorem
+schedule: auto  # adaptive, constant or theorem; auto is adaptive with evaluation=exact, unless a step size is given
+alpha: null  # the mirror step itself, in place of alpha_lam
 eta: 0.0  # the uniform policy's share
 theorem:  # alpha = c_alpha T^(-2/5), beta = c_beta T^(-4/5), eta = c_eta / T, for T iterations
   c_alpha: 1.0
@@ -21,4 +23,5 @@ reward_model:  # r(s, a, z), through which every embedding but identity is seen
   penalty: 1.0  # the weight of the learned embedding's covariance penalty
 seed: 0
 threads: 1
+device: cpu  # a game with a horizon also runs on cuda
 run_dir: null

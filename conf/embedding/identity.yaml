@@ -1,2 +1,2 @@
-# The population itself: rewards come straight from the game.
+# The population itself: rewards come straight from the game, and a master policy sees every share.
 name: identity

@@ -1,4 +1,4 @@
-# Learned together with the reward model.
+# Learned together with the reward model or the master policy.
 name: neural
 size: 16
 hidden: 32

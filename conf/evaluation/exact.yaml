@@ -2,8 +2,8 @@
 evaluation:
   name: exact
 iterations: 10000  # at most
-check_every: 25
+check_every: null  # 25 in a stationary game, and 1 with a horizon
 alpha_lam: 0.5  # the mirror step alpha, times the game's lam
 beta: 0.05  # the chance that an agent plays in an iteration
 average: 0.0  # report the mean over this last share of the iterations; 0 reports the last and stops early
-tolerance: 1.0e-8
+tolerance: null  # a residual of 1e-8 in a stationary game, and an exploitability of at most 1e-4 with a horizon

@@ -1,7 +1,22 @@
-"""Stationary mean-field games: the built-in ones, and the two classes that define your own."""
+"""Mean-field games, stationary or with a horizon: the built-in ones, and the classes that define your own."""
 
-from mfrl.games.catalogue import Game, make
+from mfrl.games.catalogue import make
 from mfrl.games.continuous import ContinuousGame, Population
+from mfrl.games.custom import Game
 from mfrl.games.finite import FiniteGame
+from mfrl.games.grid import Grid
+from mfrl.games.horizon import HorizonGame
+from mfrl.games.mfglib import from_mfglib
+from mfrl.games.moves import SparseMoves
 
-__all__ = ["ContinuousGame", "FiniteGame", "Game", "Population", "make"]
+__all__ = [
+    "ContinuousGame",
+    "FiniteGame",
+    "Game",
+    "Grid",
+    "HorizonGame",
+    "Population",
+    "SparseMoves",
+    "from_mfglib",
+    "make",
+]

@@ -1,32 +1,38 @@
 """The games by name, with their defaults from conf/game/."""
 
 from collections.abc import Mapping
-from importlib.resources import files
 from typing import Any
 
-import yaml
-
+from mfrl.core.composition import compose
 from mfrl.core.errors import InputError
+from mfrl.core.overrides import quoted
 from mfrl.core.settings import parse
 from mfrl.games.beach_bar import BeachBar
-from mfrl.games.continuous import ContinuousGame
 from mfrl.games.crowd import Crowd
-from mfrl.games.custom import Custom
-from mfrl.games.finite import FiniteGame
+from mfrl.games.custom import Custom, Game
+from mfrl.games.linear_quadratic import LinearQuadratic
+from mfrl.games.ring import Ring
+from mfrl.games.room import Room
 from mfrl.games.sis import Sis
 
-Game = FiniteGame | ContinuousGame
-RULES: dict[str, type[BeachBar | Sis | Crowd | Custom]] = {
+RULES: dict[str, type[BeachBar | Sis | Crowd | Ring | Room | LinearQuadratic | Custom]] = {
     "beach_bar": BeachBar,
     "sis": Sis,
     "crowd": Crowd,
+    "ring": Ring,
+    "room": Room,
+    "linear_quadratic": LinearQuadratic,
     "custom": Custom,
 }
 
 
 def make(name: str, **parameters: Any) -> Game:
-    """Build `beach_bar`, `sis`, `crowd` or `crowd_2d`, with `parameters` in place of its defaults."""
-    return build(read_option("game", name) | parameters)
+    """Build the game that `mfrl solve game=NAME` solves, with `parameters` in place of its defaults."""
+    return build(defaults(name) | parameters)
+
+
+def defaults(name: str) -> dict[str, Any]:
+    return compose("solve", [f"game={quoted(str(name))}"])["game"]
 
 
 def build(values: Mapping[str, Any]) -> Game:
@@ -36,11 +42,3 @@ def build(values: Mapping[str, Any]) -> Game:
     if name not in RULES:
         raise InputError(f"game.name={name}: it should be one of {', '.join(RULES)}")
     return parse(RULES[name], parameters, "game.").build()
-
-
-def read_option(group: str, option: str) -> dict[str, Any]:
-    """Read conf/GROUP/OPTION.yaml. Hydra's own reader is global state, which the calling program may be using."""
-    paths = {path.name.removesuffix(".yaml"): path for path in (files("mfrl.conf") / group).iterdir()}
-    if option not in paths:
-        raise InputError(f"{group}={option}: it should be one of {', '.join(sorted(paths))}")
-    return yaml.safe_load(paths[option].read_text())

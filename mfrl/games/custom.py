@@ -4,16 +4,24 @@ import runpy
 from importlib import import_module
 from pathlib import Path
 
+from omegaconf import MISSING
+
 from mfrl.core.errors import InputError
 from mfrl.core.settings import Settings
 from mfrl.games.continuous import ContinuousGame
 from mfrl.games.finite import FiniteGame
+from mfrl.games.horizon import HorizonGame
+from mfrl.games.mfglib import from_mfglib, is_mfglib
+
+Game = FiniteGame | ContinuousGame | HorizonGame
 
 
 class Custom(Settings):
     source: str  # a Python file or an importable module that defines `game`
 
-    def build(self) -> FiniteGame | ContinuousGame:
+    def build(self) -> Game:
+        if self.source == MISSING:
+            raise InputError("game.source needs a value")
         is_file = self.source.endswith(".py")
         if is_file and not Path(self.source).is_file():
             raise InputError(f"game.source={self.source}: there is no such file")
@@ -23,6 +31,10 @@ class Custom(Settings):
             names = runpy.run_path(self.source) if is_file else vars(import_module(self.source))
         except ModuleNotFoundError as error:
             raise InputError(f"game.source={self.source}: {error}") from None
-        if not isinstance(names.get("game"), FiniteGame | ContinuousGame):
-            raise InputError(f"game.source={self.source}: it should set `game` to a FiniteGame or a ContinuousGame")
-        return names["game"]
+        game = names.get("game")
+        if is_mfglib(game):
+            return from_mfglib(game)
+        if not isinstance(game, Game):
+            kinds = "a FiniteGame, a ContinuousGame, a HorizonGame or an MFGLib Environment"
+            raise InputError(f"game.source={self.source}: it should set `game` to {kinds}")
+        return game

@@ -32,10 +32,9 @@ class FiniteGame:
         # Faults show now if they can; every later call is checked too.
         population = self.uniform_population()
         self.transitions(population)
-        largest = float(self.reward(population).abs().max())
-        # A reward computed in float32 jitters as the population moves, and the best response with it.
-        single = callable(reward) and getattr(reward(population), "dtype", None) in (torch.float32, np.float32)
-        self.resolution = 10 * torch.finfo(torch.float32).eps * largest / lam if single else 0.0
+        self.reward(population)
+        results = [table(population) for table in (reward, transitions) if callable(table)]
+        self.in_float32 = any(getattr(result, "dtype", None) in (torch.float32, np.float32) for result in results)
 
     def reward(self, population: Tensor) -> Tensor:
         values = self._reward(population) if callable(self._reward) else self._reward

@@ -1,4 +1,4 @@
-"""The double-loop methods, which solve one agent's whole problem in every iteration."""
+"""The double-loop methods for a stationary game, which solve one agent's whole problem in every iteration."""
 
 import itertools
 from collections.abc import Iterator
@@ -32,8 +32,13 @@ def fictitious_play(game: FiniteGame) -> Iterator[Profile]:
         stationary, _ = settle(game, response, population)
         occupancy = occupancy.lerp(stationary[:, None] * response.exp(), 1 / played)
         population = occupancy.sum(-1)
-        visited = population[:, None] > 0
-        yield Profile(population, torch.where(visited, occupancy / population[:, None], response.exp()))
+        yield Profile(population, policy_of(occupancy, response.exp()))
+
+
+def policy_of(occupancy: Tensor, elsewhere: Tensor) -> Tensor:
+    """The policy that gives `occupancy` (..., states, actions), and follows `elsewhere` in empty states."""
+    population = occupancy.sum(-1, keepdim=True)
+    return torch.where(population > 0, occupancy / population, elsewhere)
 
 
 def _respond(game: FiniteGame, population: Tensor, guess: Tensor) -> Tensor:

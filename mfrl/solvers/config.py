@@ -1,16 +1,15 @@
 """The types and ranges of the solver's settings. Their values are in conf/."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, Self
 
-import torch
-from pydantic import Field, model_validator
+from pydantic import Field
 
+from mfrl.core.composition import compose
 from mfrl.core.errors import InputError
-from mfrl.core.machine import require_memory
+from mfrl.core.overrides import quoted
 from mfrl.core.settings import Settings, parse
-from mfrl.games import FiniteGame, Game
-from mfrl.games.catalogue import read_option
 
 
 class ExactSettings(Settings):
@@ -32,8 +31,8 @@ class NeuralSettings(Settings):
     ridge: float = Field(gt=0)
 
 
-class IdentitySettings(Settings):
-    name: Literal["identity"]
+class PlainSettings(Settings):
+    name: Literal["identity", "none"]
 
 
 class MomentSettings(Settings):
@@ -62,6 +61,13 @@ class RewardModelSettings(Settings):
     penalty: float = Field(ge=0)
 
 
+class MasterSettings(Settings):
+    populations: int = Field(ge=1)
+    held_out: int = Field(ge=1)
+    hidden: int = Field(ge=1, le=4096)
+    learning_rate: float = Field(gt=0)
+
+
 class TheoremConstants(Settings):
     c_alpha: float = Field(gt=0)
     c_beta: float = Field(gt=0)
@@ -75,10 +81,13 @@ class StepSizes(NamedTuple):
 
 
 FeatureSettings = MomentSettings | RandomFeatureSettings | LearnedSettings
+EmbeddingSettings = PlainSettings | FeatureSettings
+STEP_KEYS = frozenset({"alpha", "alpha_lam", "beta", "eta"})
 GROUPS: dict[str, dict[str, type[Settings]]] = {
     "evaluation": {"exact": ExactSettings, "sampled": SampledSettings, "neural": NeuralSettings},
     "embedding": {
-        "identity": IdentitySettings,
+        "identity": PlainSettings,
+        "none": PlainSettings,
         "moments": MomentSettings,
         "circular": MomentSettings,
         "random": RandomFeatureSettings,
@@ -88,88 +97,99 @@ GROUPS: dict[str, dict[str, type[Settings]]] = {
 
 
 class SolveSettings(Settings):
-    solver: Literal["single_loop", "fixed_point", "damped_fixed_point", "fictitious_play"]
+    solver: Literal["single_loop", "mirror_descent", "fixed_point", "damped_fixed_point", "fictitious_play", "master"]
     evaluation: ExactSettings | SampledSettings | NeuralSettings
-    embedding: IdentitySettings | FeatureSettings
+    embedding: EmbeddingSettings
     reward_model: RewardModelSettings
+    master: MasterSettings | None = None
     iterations: int = Field(ge=1)
-    check_every: int = Field(ge=1)
-    schedule: Literal["constant", "theorem"]
+    check_every: int | None = Field(ge=1)
+    schedule: Literal["auto", "adaptive", "constant", "theorem"]
+    alpha: float | None = Field(gt=0)
     alpha_lam: float = Field(gt=0, le=1)
     beta: float = Field(gt=0, le=1)
     eta: float = Field(ge=0, lt=1)
     theorem: TheoremConstants
     damping: float = Field(gt=0, le=1)
     average: float = Field(ge=0, le=1)
-    tolerance: float = Field(ge=0)
+    tolerance: float | None = Field(ge=0)
     seed: int = Field(ge=0, lt=2**63)
     threads: int = Field(ge=1, le=1024)
-
-    @model_validator(mode="after")
-    def _baselines_need_a_model(self) -> Self:
-        if self.solver != "single_loop" and self.evaluation.name != "exact":
-            raise ValueError(f"solver={self.solver} solves a model in its inner loop, so it needs evaluation=exact")
-        return self
-
-    @classmethod
-    def from_values(cls, values: Mapping[str, Any]) -> Self:
-        """Parse each group by its name first, so that an error names the key as the user typed it."""
-        groups = {}
-        for group, models in GROUPS.items():
-            name = values[group].get("name")
-            if name not in models:
-                raise InputError(f"{group}.name={name}: it should be one of {', '.join(models)}")
-            groups[group] = parse(models[name], values[group], f"{group}.")
-        return parse(cls, {**values, **groups})
+    device: str
+    given: frozenset[str]  # the dotted keys that the user set
 
     @classmethod
     def from_overrides(cls, overrides: Mapping[str, Any]) -> Self:
         """Lay `overrides` over conf/. A group is given as its option's name, or as a dict that may hold `name`."""
-        chosen = {key: {"name": value} if key in GROUPS and isinstance(value, str) else value
-                  for key, value in overrides.items()}  # fmt: skip
-        values: dict[str, Any] = {}
-        _merge(values, read_option("", "solve"))
-        for group in GROUPS:
-            # The last entry of a Hydra defaults list wins; an evaluation may override the embedding.
-            named = [entry for entry in values["defaults"] if isinstance(entry, dict)]
-            default = [option for entry in named for key, option in entry.items() if key.endswith(group)][-1]
-            given = chosen.get(group)
-            option = read_option(group, given.get("name", default) if isinstance(given, dict) else default)
-            values["defaults"] += option.pop("defaults", [])
-            _merge(values, option if group in option else {group: option})
-        del values["defaults"], values["run_dir"]
-        _merge(values, chosen)
-        return cls.from_values(values)
+        changes = {key: {"name": value} if key in GROUPS and isinstance(value, str) else value
+                   for key, value in overrides.items()}  # fmt: skip
+        values = dict(_defaults(_choices(changes)))
+        for key, change in changes.items():
+            if key == "master" and key not in values:
+                raise InputError("master.* has no effect here: it is for solver=master")
+            if key not in values:
+                raise InputError(f"unknown key {key}; the keys are {', '.join(values)}")
+            if isinstance(values[key], dict) and not isinstance(change, Mapping):
+                raise InputError(f"{key}={change!r}: it should be a dict of settings")
+            values[key] = values[key] | dict(change) if isinstance(values[key], dict) else change
+        for group, models in GROUPS.items():  # by name first, so that an error names the key as it was typed
+            values[group] = parse(models[values[group]["name"]], values[group], f"{group}.")
+        given = frozenset(key for key, value in _dotted(changes) if value is not None)
+        return parse(cls, values | {"device": str(values["device"]), "given": given})
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any], typed: Collection[str] = ()) -> Self:
+        """From a whole config. A key counts as given if it is among those `typed`, or differs from its default."""
+        defaults = dict(_dotted(_defaults(_choices(values))))
+        overrides: dict[str, Any] = {}
+        for key, value in _dotted(values):
+            group, _, name = key.rpartition(".")
+            if key in typed or key == "solver" or name == "name" or key not in defaults or value != defaults[key]:
+                (overrides.setdefault(group, {}) if group else overrides)[name] = value
+        return cls.from_overrides(overrides)
+
+    @property
+    def chosen_schedule(self) -> str:
+        if self.schedule != "auto":
+            return self.schedule
+        can_adapt = self.evaluation.name == "exact" or self.solver == "master"
+        return "adaptive" if can_adapt and not self.given & STEP_KEYS else "constant"
 
     def step_sizes(self, lam: float) -> StepSizes:
-        if self.schedule == "constant":
-            return StepSizes(self.alpha_lam / lam, self.beta, self.eta)
-        scale, horizon = self.theorem, self.iterations
-        steps = StepSizes(scale.c_alpha * horizon**-0.4, scale.c_beta * horizon**-0.8, scale.c_eta / horizon)
-        if steps.alpha * lam > 1 or steps.beta > 1 or steps.eta >= 1:
-            raise InputError(
-                f"schedule=theorem gives alpha * lam = {steps.alpha * lam:.3g}, beta = {steps.beta:.3g} and "
-                f"eta = {steps.eta:.3g}, which should be under 1: raise iterations or lower the theorem's constants"
-            )
-        return steps
-
-    def check_against(self, game: Game) -> None:
-        self.step_sizes(game.lam)
-        if isinstance(game, FiniteGame) and self.evaluation.name == "neural":
-            raise InputError("evaluation=neural needs continuous states, as in game=crowd; use exact or sampled here")
-        if isinstance(game, FiniteGame) and self.embedding.name != "identity":
-            raise InputError(f"embedding={self.embedding.name} needs continuous states, as in game=crowd")
-        # A generous count of the bytes that an agent's state, features and activations take.
-        per_agent = 64 * getattr(self.evaluation, "hidden", 4) + 8 * getattr(self.embedding, "size", 0)
-        agents = getattr(self.evaluation, "agents", 0)
-        require_memory(agents * per_agent, torch.device("cpu"), f"evaluation.agents={agents}")
+        """For `schedule=constant` or `theorem`."""
+        if self.schedule == "theorem":
+            scale, horizon = self.theorem, self.iterations
+            steps = StepSizes(scale.c_alpha * horizon**-0.4, scale.c_beta * horizon**-0.8, scale.c_eta / horizon)
+            if steps.alpha * lam > 1 or steps.beta > 1 or steps.eta >= 1:
+                raise InputError(
+                    f"schedule=theorem gives alpha * lam = {steps.alpha * lam:.3g}, beta = {steps.beta:.3g} and eta = "
+                    f"{steps.eta:.3g}, which should be under 1: raise iterations or lower the theorem's constants"
+                )
+            return steps
+        if self.alpha is None and lam == 0:
+            raise InputError("the game has lam=0, so a constant step needs alpha, and alpha_lam cannot give it")
+        if self.alpha is not None and self.alpha * lam > 1:
+            raise InputError(f"alpha={self.alpha}: it should be at most 1 / lam = {1 / lam:.3g}")
+        return StepSizes(self.alpha or self.alpha_lam / lam, self.beta, self.eta)
 
 
-def _merge(values: dict[str, Any], changes: Mapping[str, Any]) -> None:
-    for key, change in changes.items():
-        if isinstance(values.get(key), dict):
-            if not isinstance(change, Mapping):
-                raise InputError(f"{key}={change!r}: it should be a dict of settings")
-            values[key] |= change
+def _choices(values: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
+    """The options that `values` choose in conf/'s groups."""
+    names = {group: values[group].get("name") for group in GROUPS if isinstance(values.get(group), Mapping)}
+    return tuple((group, str(name)) for group, name in (names | {"solver": values.get("solver")}).items() if name)
+
+
+@lru_cache(maxsize=64)
+def _defaults(choices: tuple[tuple[str, str], ...]) -> Mapping[str, Any]:
+    values = compose("solve", [f"{group}={quoted(option)}" for group, option in choices])
+    del values["game"], values["run_dir"]
+    values.pop("plugins", None)
+    return values
+
+
+def _dotted(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from ((f"{key}.{name}", entry) for name, entry in value.items())
         else:
-            values[key] = change
+            yield key, value

@@ -8,7 +8,7 @@ from torch import Tensor
 from mfrl.games import FiniteGame
 
 MAX_ROUNDS = 1000
-PRECISION = 1e-6  # of a best response's gain, relative to its size
+PRECISION = 1e-6  # of a best response's gain, relative to its size or to lam, whichever is less
 # Makes the stationary equations solvable for a chain with several closed classes, each of which keeps its mass.
 RESTART = 1e-8
 
@@ -70,15 +70,15 @@ def best_response(chain: Chain, reward: Tensor) -> tuple[Tensor, Tensor]:
     """
     lam = chain.game.lam
     start = values = chain.values(reward)
-    enough = 1e-13 * (lam + float(start.abs().max()))  # rounding
+    enough = 0.0
     for _ in range(MAX_ROUNDS):
         q = chain.q(reward, values)
         log_policy = (q / lam).log_softmax(-1)
         improved = soft_value(log_policy, q, lam)
         gain = float((improved - values).max())
-        if not gain > enough:
+        if not gain > max(enough, 1e-13 * (lam + float(values.abs().max()))):  # the second is rounding
             break
-        enough = max(enough, PRECISION * gain)
+        enough = max(enough, PRECISION * min(gain, lam))
         chain = Chain(chain.game, chain.transitions, log_policy)
         values = chain.values(reward)
     return log_policy, improved - start

@@ -9,29 +9,40 @@ from mfrl.games import FiniteGame
 from mfrl.solvers.mdp import best_response, settle
 
 
-class Profile(NamedTuple):
-    """What every solver yields, in float64; for a continuous game, on its grid."""
-
-    population: Tensor  # (states,)
-    policy: Tensor  # (states, actions)
-    agent_steps: int = 0  # the transitions simulated so far
-
-
 class Gaps(NamedTuple):
-    """Each is zero at an equilibrium. `m` is the policy's own stationary population."""
+    """Each is zero at an equilibrium. `m` is the policy's own population. With a horizon there is only the first."""
 
     exploitability: float  # what a best response to m gains, on average over m
-    policy_gap: float  # L1 from the policy to that best response, on average over m
-    population_gap: float  # L1 from the population to m
+    policy_gap: float | None = None  # L1 from the policy to that best response, on average over m
+    population_gap: float | None = None  # L1 from the population to m
 
     @property
     def residual(self) -> float:
-        """Exploitability is quadratic in the error and has the reward's units, so convergence is judged by this."""
+        """What convergence is judged by.
+
+        Exploitability is quadratic in the error and has the reward's units, so the gaps come first. A game with a
+        horizon may have no entropy, and then no single best response to measure a gap from.
+        """
+        if self.policy_gap is None or self.population_gap is None:
+            return self.exploitability
         return max(self.policy_gap, self.population_gap)
 
+    def figures(self) -> dict[str, float]:
+        return {name: gap for name, gap in self._asdict().items() if gap is not None}
 
-@torch.inference_mode()
+
+class Profile(NamedTuple):
+    """What every solver yields, in float64; for a continuous game, on its grid. With a horizon, time is axis 0."""
+
+    population: Tensor  # (..., states)
+    policy: Tensor  # (..., states, actions)
+    agent_steps: int = 0  # the transitions simulated so far
+    gaps: Gaps | None = None  # where the solver has them already
+
+
+@torch.no_grad()
 def measure(game: FiniteGame, profile: Profile) -> Gaps:
+    """For a stationary game."""
     population, policy = profile.population, profile.policy
     log_policy = policy.clamp(min=torch.finfo(policy.dtype).tiny).log()
     stationary, chain = settle(game, log_policy, population)

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from mfrl.games import ContinuousGame, Population
-from mfrl.models.embeddings import CircularMoments, Embedding, Moments, Neural, RandomFeatures, effective_rank
+from mfrl.models.embeddings import effective_rank
 from mfrl.models.optimiser import Optimiser
-from mfrl.solvers.config import FeatureSettings, LearnedSettings, RandomFeatureSettings, RewardModelSettings
+from mfrl.solvers.config import FeatureSettings, RewardModelSettings
+from mfrl.solvers.features import choose_embedding
 from mfrl.solvers.networks import StateNetwork
 
 BATCH_POPULATIONS = 64
@@ -24,7 +25,6 @@ CLUSTERS = 4
 CLUSTER_WIDTHS = (0.04, 0.4)
 NONLINEAR_TERMS = 16
 LOG_EVERY = 100
-ENCODER_GAIN = 3.0  # a freshly initialised encoder is almost linear on inputs of unit size
 
 
 class RewardModel(nn.Module):
@@ -33,7 +33,7 @@ class RewardModel(nn.Module):
     def __init__(self, game: ContinuousGame, embedding: FeatureSettings, hidden: int) -> None:
         super().__init__()
         self.actions, self.centre, self.spread = game.actions, 0.0, 1.0
-        self.embedding, self.coordinates = _choose_embedding(game, embedding)
+        self.embedding, self.coordinates = choose_embedding(embedding, game.dimensions, game.periodic)
         self.of_population = nn.Sequential(
             nn.Linear(embedding.size, hidden), nn.SiLU(), nn.Linear(hidden, NONLINEAR_TERMS)
         )
@@ -110,26 +110,3 @@ def _observe(game: ContinuousGame) -> _Batch:
 def _scatter(count: int, dimensions: int) -> Tensor:
     """Random points of the unit cube that leave no large gaps."""
     return torch.quasirandom.SobolEngine(dimensions, scramble=True).draw(count)
-
-
-def _choose_embedding(game: ContinuousGame, settings: FeatureSettings) -> tuple[Embedding, Callable[[Tensor], Tensor]]:
-    """An embedding, and the map from states to the points that it takes."""
-
-    def centred(states: Tensor) -> Tensor:
-        return 2 * states - 1
-
-    def in_space(states: Tensor) -> Tensor:
-        """Roll each periodic axis into a unit circle, so that its two ends meet."""
-        angles = math.tau * states
-        return torch.cat([angles.cos(), angles.sin()], dim=-1) if game.periodic else centred(states)
-
-    point_size, stretch = (2 * game.dimensions, math.tau) if game.periodic else (game.dimensions, 2)
-    if isinstance(settings, LearnedSettings):
-        return Neural(
-            point_size, settings.size, settings.hidden, settings.layers
-        ), lambda states: ENCODER_GAIN * in_space(states)
-    if isinstance(settings, RandomFeatureSettings):
-        return RandomFeatures(point_size, settings.size, stretch * settings.bandwidth), in_space
-    if settings.name == "circular":
-        return CircularMoments(game.dimensions, settings.size), lambda states: states if game.periodic else states / 2
-    return Moments(game.dimensions, settings.size), centred

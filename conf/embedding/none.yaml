@@ -1,0 +1,2 @@
+# The master policy is blind to the population.
+name: none

@@ -1,0 +1,3 @@
+# @package _global_
+# Respond to the last response.
+solver: fixed_point

@@ -1,0 +1,34 @@
+"""Online mirror descent (Perolat et al., 2021), for stationary games and those with a horizon."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from torch import Tensor
+
+from mfrl.models.mirror import mirror_step
+from mfrl.solvers.adaptive import AdaptiveSteps
+from mfrl.solvers.config import StepSizes
+from mfrl.solvers.metrics import Profile
+
+
+class Played(NamedTuple):
+    """A policy among its own population."""
+
+    log_policy: Tensor
+    q: Tensor
+    profile: Profile
+
+
+def mirror_descent(
+    play: Callable[[Tensor], Played], played: Played, lam: float, steps: StepSizes | None
+) -> Iterator[Profile]:
+    """Go on from `played`. With no `steps`, they choose their own size."""
+    adaptive = AdaptiveSteps(lam)
+    while True:
+        if steps is None:
+            log_policy = adaptive(played.log_policy, played.profile.policy, played.q, played.profile.population)
+        else:
+            log_policy = mirror_step(played.log_policy, played.q, steps.alpha, lam, steps.eta)
+        del played  # its tables may be large
+        played = play(log_policy)
+        yield played.profile

@@ -1,0 +1,44 @@
+"""How networks and embeddings see states in the unit cube."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from mfrl.models.embeddings import CircularMoments, Embedding, Moments, Neural, RandomFeatures
+from mfrl.solvers.config import FeatureSettings, LearnedSettings, RandomFeatureSettings
+
+HARMONICS = 4
+ENCODER_GAIN = 3.0  # a freshly initialised encoder is almost linear on inputs of unit size
+
+
+def harmonics(states: Tensor, periodic: bool, count: int = HARMONICS) -> Tensor:
+    """(n, dimensions) -> (n, 2 * count * dimensions). A few sines and cosines let a small network bend quickly."""
+    # Between walls the period is 2, so that the two ends can differ.
+    frequencies = torch.arange(1, count + 1, device=states.device) * (math.tau if periodic else math.pi)
+    angles = (states[..., None] * frequencies).flatten(1)
+    return torch.cat([angles.cos(), angles.sin()], dim=-1)
+
+
+def choose_embedding(
+    settings: FeatureSettings, dimensions: int, periodic: bool
+) -> tuple[Embedding, Callable[[Tensor], Tensor]]:
+    """An embedding, and the map from states to the points that it takes."""
+
+    def centred(states: Tensor) -> Tensor:
+        return 2 * states - 1
+
+    def in_space(states: Tensor) -> Tensor:
+        """Roll each periodic axis into a unit circle, so that its two ends meet."""
+        return harmonics(states, periodic, 1) if periodic else centred(states)
+
+    point_size, stretch = (2 * dimensions, math.tau) if periodic else (dimensions, 2)
+    if isinstance(settings, LearnedSettings):
+        encoder = Neural(point_size, settings.size, settings.hidden, settings.layers)
+        return encoder, lambda states: ENCODER_GAIN * in_space(states)
+    if isinstance(settings, RandomFeatureSettings):
+        return RandomFeatures(point_size, settings.size, stretch * settings.bandwidth), in_space
+    if settings.name == "circular":
+        return CircularMoments(dimensions, settings.size), lambda states: states if periodic else states / 2
+    return Moments(dimensions, settings.size), centred

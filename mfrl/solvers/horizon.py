@@ -1,0 +1,107 @@
+"""A game with a horizon and one initial population, with the solver that the settings choose."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from mfrl.core.machine import choose_device
+from mfrl.games import HorizonGame
+from mfrl.games.horizon import require_horizon_memory
+from mfrl.models.mirror import mirror_step
+from mfrl.solvers.baselines import policy_of
+from mfrl.solvers.config import SolveSettings
+from mfrl.solvers.descent import Played, mirror_descent
+from mfrl.solvers.flow import Flow, best_policy, exploitability, flow_among, follow, optimal_q, policy_q, roll_out
+from mfrl.solvers.metrics import Gaps, Profile
+from mfrl.solvers.problem import Log, Solution
+from mfrl.solvers.single_loop import single_loop
+
+TOLERANCE = 1e-4
+# A game with tiny rewards is within that from the start, so the default is also at most this share of the start's.
+TOLERANCE_SHARE = 1e-3
+FINEST_TOLERANCE = 1e-12
+FLOAT32_STOP_SHARE = 0.75  # leaves room for the rounding of whoever scores the policy in float32
+
+
+class HorizonProblem:
+    keep_best = True  # where a game is not monotone, exploitability can rise again
+
+    def __init__(self, game: HorizonGame, settings: SolveSettings) -> None:
+        device = choose_device(settings.device)
+        require_horizon_memory(game.states, game.actions, game.horizon, device)
+        self.steps = None if settings.chosen_schedule == "adaptive" else settings.step_sizes(game.lam)
+        self.game, self.settings = game.to(device), settings
+        self.check_every = settings.check_every or 1
+        self.stop_share = 1.0 if game.dtype == torch.float64 else FLOAT32_STOP_SHARE
+        # One row stands for the whole table. Playing it calls, and so checks, the game's functions at every time.
+        row = torch.full((game.actions,), -math.log(game.actions), dtype=torch.float64, device=device)
+        self._first = [self._play(row.expand(game.horizon + 1, game.states, -1))]
+        self.start = self._first[0].profile
+        assert self.start.gaps is not None
+        default = min(TOLERANCE, max(TOLERANCE_SHARE * self.start.gaps.exploitability, FINEST_TOLERANCE))
+        self.tolerance = default if settings.tolerance is None else settings.tolerance
+
+    def iterates(self, log: Log) -> Iterator[Profile]:
+        solver, first = self.settings.solver, self._first.pop()  # popped, so that its tables can be freed
+        if solver == "single_loop" and self.steps:
+            return single_loop(_Lagging(self.game, first), self.steps)
+        if solver in ("single_loop", "mirror_descent"):
+            return mirror_descent(self._play, first, self.game.lam, self.steps)
+        if solver == "fictitious_play":
+            return self._respond(1 / played for played in itertools.count(2))
+        return self._respond(itertools.repeat(1.0 if solver == "fixed_point" else self.settings.damping))
+
+    def judge(self, profile: Profile) -> Solution:
+        if profile.gaps is None:
+            profile = assess(self.game, profile.policy)[0]
+        assert profile.gaps is not None
+        return Solution(*profile[:3], profile.gaps, self.tolerance)
+
+    def _play(self, log_policy: Tensor) -> Played:
+        profile, flow, best_q = assess(self.game, log_policy.exp())
+        # The best response's Q has the same fixed points as the policy's, and exploitability needs it anyway.
+        return Played(log_policy, policy_q(self.game, flow, profile.policy) if self.steps else best_q, profile)
+
+    def _respond(self, weights: Iterator[float]) -> Iterator[Profile]:
+        """Fictitious play: in each iteration, a share `weight` of the agents switch to the best response."""
+        profile, flow, best_q = assess(self.game, self.start.policy)
+        for weight in weights:
+            response = best_policy(best_q, self.game.lam)
+            old, new = profile.population[..., None] * profile.policy, follow(flow, response)[..., None] * response
+            profile, flow, best_q = assess(self.game, policy_of(old.lerp_(new, weight), response))
+            yield profile
+
+
+def assess(game: HorizonGame, policy: Tensor) -> tuple[Profile, Flow, Tensor]:
+    """`policy` (times, states, actions) with its own population and exploitability, its flow, and the optimal Q."""
+    choices = policy.unbind()
+    flow = roll_out(game, lambda t, _: choices[t], game.initial)
+    best_q = optimal_q(game, flow)
+    gain = float(exploitability(game, flow.population, policy, best_q))
+    if not math.isfinite(gain):
+        raise FloatingPointError("the values are no longer finite: lower the step sizes or scale the reward")
+    return Profile(flow.population, policy, 0, Gaps(max(gain, 0.0))), flow, best_q
+
+
+class _Lagging:
+    """The single loop's evaluation: in each iteration a share `beta` of the agents play their episode again."""
+
+    def __init__(self, game: HorizonGame, first: Played) -> None:
+        self.game, self.log_policy, self.population = game, first.log_policy, first.profile.population
+
+    def play(self, beta: float) -> None:
+        self._policy = self.log_policy.exp()
+        self._flow = flow_among(self.game, self.population[..., None] * self._policy)
+        self.population = self.population.lerp(follow(self._flow, self._policy), beta)
+
+    def evaluate(self) -> None:
+        self.q = policy_q(self.game, self._flow, self._policy)
+
+    def improve(self, alpha: float, eta: float) -> None:
+        self.log_policy = mirror_step(self.log_policy, self.q, alpha, self.game.lam, eta)
+
+    def profile(self) -> Profile:
+        return Profile(self.population, self.log_policy.exp())

@@ -1,0 +1,107 @@
+"""One policy for every population: a network pi(a | s, t, z) that sees the population only through its embedding z."""
+
+import math
+from numbers import Integral
+from pathlib import Path
+
+import torch
+from numpy.typing import ArrayLike
+from pydantic import Field
+from torch import Tensor, nn
+
+from mfrl.core.errors import InputError
+from mfrl.core.settings import Settings, parse
+from mfrl.games import Grid
+from mfrl.games.validation import as_tensor, population_tensor
+from mfrl.models.embeddings import Embedding, Identity
+from mfrl.runs.files import load_tensors, save_tensors
+from mfrl.solvers.config import EmbeddingSettings, PlainSettings
+from mfrl.solvers.features import choose_embedding, harmonics
+
+MASTER = "master.safetensors"
+Z_GAIN = 3.0
+LOGIT_GAIN = 1.0
+STD = False
+
+
+class Architecture(Settings):
+    """All that is needed to build the network again, without the game."""
+
+    shape: tuple[int, ...]
+    periodic: bool
+    actions: int = Field(ge=1)
+    horizon: int = Field(ge=0)
+    hidden: int = Field(ge=1)
+    embedding: EmbeddingSettings
+
+
+class MasterPolicy(nn.Module):
+    """Call it with a population (..., states) and a time, for the chance of each action (..., states, actions)."""
+
+    inputs: Tensor  # (states, harmonics)
+    points: Tensor  # (states, point size), as the embedding takes them
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture, hidden = architecture, architecture.hidden
+        states = Grid(architecture.shape, architecture.periodic).points().float()
+        self.embedding, points = _embedding(architecture, states)
+        self.register_buffer("inputs", harmonics(states, architecture.periodic), persistent=False)
+        self.register_buffer("points", points, persistent=False)
+        self.of_state = nn.Linear(self.inputs.shape[-1], hidden)
+        self.of_time = nn.Parameter(torch.zeros(architecture.horizon + 1, 2 * hidden))
+        self.of_population = nn.Linear(self.embedding.size, 2 * hidden, bias=False)
+        self.body = nn.Sequential(nn.SiLU(), nn.Linear(hidden, hidden), nn.SiLU())
+        self.head = nn.Parameter(torch.zeros(hidden, architecture.actions))  # so the policy starts uniform
+
+    def features(self) -> Tensor:
+        """(states, size). A population's embedding is their mean."""
+        f = self.embedding.features(self.points)
+        if STD:
+            f = f - f.mean(0)
+            f = f / (f.square().mean(0) * f.shape[1] + 1e-6).sqrt()
+        return f
+
+    def log_policy(self, embedded: Tensor, t: int | Tensor) -> Tensor:
+        """Embeddings (..., size) at times (...) -> (..., states, actions). Both scale and shift the first layer."""
+        scale, shift = (self.of_population(Z_GAIN * embedded) + self.of_time[t]).unsqueeze(-2).chunk(2, dim=-1)
+        first = torch.addcmul(shift, self.of_state(self.inputs), 1 + scale)
+        return (self.body(first) @ (LOGIT_GAIN * self.head)).log_softmax(-1)
+
+    @torch.no_grad()
+    def forward(self, population: Tensor | ArrayLike, t: int) -> Tensor:
+        if not (isinstance(t, Integral | Tensor) and 0 <= t <= self.architecture.horizon and t == int(t)):
+            raise InputError(f"t={t!r}: it should be a whole number from 0 to {self.architecture.horizon}")
+        given = as_tensor(population, None, "the population")
+        shares = population_tensor(given, (*given.shape[:-1], len(self.inputs)), "the population")
+        chances = self.log_policy(shares.to(self.inputs) @ self.features(), int(t)).exp()
+        return chances.to(given.device, given.dtype if given.is_floating_point() else None)
+
+    def save(self, path: str | Path) -> None:
+        save_tensors(Path(path), self.state_dict(), {"master": self.architecture.model_dump()})
+
+
+def load(run: str | Path) -> MasterPolicy:
+    """The policy of a run of `solver=master`, or of a file that `MasterPolicy.save` wrote. No code is executed."""
+    path = Path(run).expanduser()
+    file = path / MASTER if path.is_dir() else path
+    if not file.is_file():
+        fault = f"it has no {MASTER}, which a run of solver=master writes" if path.is_dir() else "it does not exist"
+        raise InputError(f"cannot load {run}: {fault}")
+    tensors, details = load_tensors(file)
+    if "master" not in details:
+        raise InputError(f"{file} is not a policy of solver=master")
+    with torch.random.fork_rng(devices=[]):  # the first weights are random
+        master = MasterPolicy(parse(Architecture, details["master"]))
+    master.load_state_dict(tensors)
+    return master.requires_grad_(False)
+
+
+def _embedding(architecture: Architecture, states: Tensor) -> tuple[Embedding, Tensor]:
+    settings = architecture.embedding
+    if not isinstance(settings, PlainSettings):
+        embedding, coordinates = choose_embedding(settings, states.shape[-1], architecture.periodic)
+        return embedding, coordinates(states)
+    if settings.name == "none":
+        return Identity(1), torch.zeros(len(states), 1)
+    return Identity(len(states)), torch.eye(len(states))
