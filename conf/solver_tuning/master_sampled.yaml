@@ -1,4 +1,3 @@
 # @package _global_
 evaluation:
   agents: 1000  # in each population
-tolerance: 0.5

@@ -88,8 +88,9 @@ class HorizonGame:
 
     def rewards(self, occupancies: Sequence[Tensor] | Tensor) -> Tensor:
         """The rewards (times, ..., states, actions) among `occupancies` of that shape, from time 0 on."""
-        rewards = torch.stack([self._reward_at(t, occupancy) for t, occupancy in enumerate(occupancies)])
-        rewards = rewards.to(self.device, torch.float64)
+        rewards = occupancies[0].new_empty(len(occupancies), *occupancies[0].shape)
+        for t, occupancy in enumerate(occupancies):
+            self._fill_reward(rewards[t], t, occupancy)
         if index := validation.first_not_finite(rewards):  # once for all times, since a GPU must stop for it
             raise InputError(f"at time {index[0]}, the reward is not finite in state {index[-2]} by action {index[-1]}")
         return rewards
@@ -103,15 +104,15 @@ class HorizonGame:
         tables = [self._moves_at(t, one) for one in occupancy]
         return tables[0] if all(table is tables[0] for table in tables) else EachMoves(tables)
 
-    def _reward_at(self, t: int, occupancy: Tensor) -> Tensor:
+    def _fill_reward(self, reward: Tensor, t: int, occupancy: Tensor) -> None:
         if not callable(self._reward):
-            return self._reward.expand_as(occupancy)
-        if occupancy.dim() > 2 and not self.batched:
-            return torch.stack([self._reward_at(t, one) for one in occupancy])
-        values = self._reward(t, self._argument(occupancy))
-        shape = tuple(occupancy.shape)
-        # A copy, since the function may fill the same array at every time.
-        return validation.shaped_tensor(values, shape, None, f"at time {t}, the reward").to(torch.float64, copy=True)
+            reward.copy_(self._reward)
+        elif occupancy.dim() == 2 or self.batched:
+            values = self._reward(t, self._argument(occupancy))
+            reward.copy_(validation.shaped_tensor(values, tuple(reward.shape), None, f"at time {t}, the reward"))
+        else:
+            for row, one in zip(reward, occupancy, strict=True):
+                self._fill_reward(row, t, one)
 
     def _moves_at(self, t: int, occupancy: Tensor) -> DenseMoves | SparseMoves:
         """Most functions return one fixed table. It is then checked and converted only once."""

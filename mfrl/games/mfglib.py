@@ -42,10 +42,13 @@ class _MfglibGame(HorizonGame):
         )
 
     def _argument(self, occupancy: Tensor) -> Tensor:
-        return occupancy.to(self.env.mu0.device, self.dtype, copy=True).view(self._joint)
+        argument = occupancy.to(self.env.mu0.device, self.dtype, copy=True)
+        return argument if len(self._joint) == 2 else argument.view(self._joint)
 
     def _flat_reward(self, t: int, occupancy: Tensor) -> Tensor:
         reward = as_tensor(self.env.reward(t, occupancy), None, f"at time {t}, the reward")
+        if reward.shape == self._joint == (self.states, self.actions):
+            return reward
         try:
             return reward.expand(self._joint).reshape(self.states, self.actions)  # MFGLib broadcasts it too
         except RuntimeError:

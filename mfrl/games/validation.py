@@ -35,6 +35,8 @@ def check_counts(**counts: int) -> None:
 
 def as_tensor(values: object, dtype: torch.dtype | None, name: str) -> Tensor:
     """With no `dtype`, an array keeps its own, and Python's floats keep their 64 bits."""
+    if dtype is None and isinstance(values, Tensor) and not values.requires_grad:
+        return values
     try:
         tensor = torch.as_tensor(values, dtype=dtype)
         if dtype is None and tensor.is_floating_point() and not hasattr(values, "dtype"):

@@ -3,5 +3,6 @@
 from mfrl.solvers.driver import solve
 from mfrl.solvers.master_policy import MasterPolicy, load
 from mfrl.solvers.problem import Solution
+from mfrl.solvers.scoring import exploitability
 
-__all__ = ["MasterPolicy", "Solution", "load", "solve"]
+__all__ = ["MasterPolicy", "Solution", "exploitability", "load", "solve"]

@@ -10,105 +10,127 @@ Once it is near, the anchor moves there and the reach grows. If it is not found 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mfrl.models.mirror import mirror_step
+Array = Any  # a tensor, or for a small game a NumPy array, whose operations cost a third as much
 
+SMALL = 4096  # entries of a policy
 MEMORY = 8  # past steps, or fewer if they would take more than HISTORY_BYTES
 HISTORY_BYTES = 4e8
-FIRST_STEP = 0.5  # its typical change of a log probability
+CHUNK = 2**15
+
+FIRST_STEP = 0.3  # its typical change of a log probability
 LONGEST_STEP = 1.0  # the same, for any step
-FIRST_REACH = 10.0  # in explicit steps
-LONGEST_REACH = 1e6
-GROWTH = 4.0
+RATES = (1e-36, 1e20)  # within float32
+FIRST_REACH, LONGEST_REACH = 100.0, 1e6  # in explicit steps
+GROWTH = (4.0, 100.0)  # of the reach: more, the closer its end was hit
 NEAR = 0.5  # the end is near when the residual is this share of the advantage
-PATIENCE = 10
+PATIENCE = 10  # iterations
 RIDGE = 1e-4
 EVERYWHERE = 0.1  # the weight that is spread evenly over the states, so that empty ones are solved too
-CHUNK = 2**15
+RISE = 3.0  # in one step a log probability may go half way to zero, and this much further
+FLOOR = -100.0  # of a log probability, with no entropy to bound it: an action sunk deeper could not come back
 
 
 class AdaptiveSteps:
-    def __init__(self, lam: float) -> None:
+    """It keeps rows: the advantage, the way from the anchor, and each past step's change of log policy and advantage.
+
+    All its decisions follow from their inner products, weighted by how often each action is taken.
+    """
+
+    def __init__(self, first: Tensor, lam: float) -> None:
+        """`first` is the log policy that the first step starts from."""
         self.lam, self.taken, self.waited = lam, 0, 0
         self.rate = self.reach = math.nan  # the lengths of an explicit and of the implicit step
+        self._memory = int(min(MEMORY, max(2, HISTORY_BYTES / (8 * first.numel()) - 1)))
+        self._xp: Any = np if first.is_cpu and first.numel() <= SMALL else torch
+        # Every row is a difference, so float32 is enough where memory counts.
+        dtype = np.float64 if self._xp is np else torch.float32
+        self._anchor = self._view(first)
+        self._tables = self._xp.zeros((2 + 2 * self._memory, *first.shape), dtype=dtype, device=self._anchor.device)
+        self._rows = self._tables.reshape(len(self._tables), -1)
 
     def __call__(self, log_policy: Tensor, policy: Tensor, q: Tensor, population: Tensor) -> Tensor:
         """The next log policy. `population` (..., states) is the policy's own; the rest are (..., states, actions)."""
-        advantage = _centred(q.sub(log_policy, alpha=self.lam) if self.lam else q, policy)
-        self._record(log_policy, advantage, policy)
-        weights = (population + EVERYWHERE / population.shape[-1]).unsqueeze(-1) * policy
-        products = _products(self._rows, weights.view(-1)) / (population.numel() / population.shape[-1])
-        self._adapt(products, log_policy)
-        step = self._combine(products).view_as(log_policy)
+        logits = self._step(*map(self._view, (log_policy, policy, q, population)))
         self.taken += 1
-        return mirror_step(log_policy, step, alpha=1, lam=0, eta=0)
+        stepped = (torch.from_numpy(logits) if self._xp is np else logits).log_softmax(-1)
+        return stepped if self.lam else stepped.clamp_(min=FLOOR)
 
-    def _record(self, log_policy: Tensor, advantage: Tensor, policy: Tensor) -> None:
-        """The rows: the advantage, the way from the anchor, and each past step's changes of log policy and advantage."""
-        if self.taken == 0:
-            self._memory = int(min(MEMORY, max(2, HISTORY_BYTES / (8 * policy.numel()) - 1)))
-            # Every row is a difference, so float32 is enough.
-            self._tables = policy.new_zeros(2 + 2 * self._memory, *policy.shape, dtype=torch.float32)
-            self._rows, self._anchor = self._tables.flatten(1), log_policy
-        else:
+    def _step(self, log_policy: Array, policy: Array, q: Array, population: Array) -> Array:
+        self._record(log_policy, _centred(q - self.lam * log_policy if self.lam else q, policy), policy)
+        states = population.shape[-1]
+        weights = (population + EVERYWHERE / states) * (states / math.prod(population.shape))
+        products = _products(self._rows, (weights[..., None] * policy).reshape(-1))
+        self._adapt(products, log_policy)
+        shares = self._xp.asarray(self._combine(products), dtype=self._rows.dtype, device=self._rows.device)
+        logits = log_policy + (shares @ self._rows).reshape(log_policy.shape)
+        # The weights hardly see a rare action, so the fit could throw it to the top unawares.
+        return self._xp.minimum(logits, log_policy / 2 + RISE, out=logits)
+
+    def _record(self, log_policy: Array, advantage: Array, policy: Array) -> None:
+        if self.taken:
             row = self._newest = 2 + 2 * ((self.taken - 1) % self._memory)
-            torch.sub(log_policy, self._last[0], out=self._tables[row])
-            torch.sub(advantage, self._last[1], out=self._tables[row + 1])
+            self._tables[row] = log_policy - self._last[0]
+            self._tables[row + 1] = advantage - self._last[1]
             self._tables[1] = _centred(log_policy - self._anchor, policy)
         self._tables[0] = advantage
-        self._last: tuple[Tensor, Tensor] = log_policy, advantage
+        self._last: tuple[Array, Array] = log_policy, advantage
 
-    def _adapt(self, products: np.ndarray, log_policy: Tensor) -> None:
-        """Set the rate and the reach, and move the anchor. `products` are the rows' weighted inner products."""
+    def _adapt(self, products: np.ndarray, log_policy: Array) -> None:
+        """Set the rate and the reach, and move the anchor."""
         (advantage, both), (_, travelled) = products[:2, :2].tolist()
         if self.taken == 0:
-            self.rate = FIRST_STEP / math.sqrt(advantage) if advantage > 0 else 1.0
+            self.rate = min(FIRST_STEP / math.sqrt(advantage), RATES[1]) if advantage > 0 else 1.0
             self.reach = FIRST_REACH * self.rate
             return
-        (moved, together), (_, changed) = products[self._newest :, self._newest :][:2, :2].tolist()
+        newest = slice(self._newest, self._newest + 2)
+        (moved, together), (_, changed) = products[newest, newest].tolist()
         response = changed + 2 * self.lam * together + self.lam**2 * moved  # of Q alone, without the entropy
         # No longer than the inverse of Q's slope along the last step.
         stable = math.sqrt(moved / response) if moved > 0 and response > 0 else math.inf
-        self.rate = min(2 * self.rate, stable, 10 * self.reach, 1e30)
+        self.rate = max(min(2 * self.rate, stable, 10 * self.reach, RATES[1]), RATES[0])
         self.waited += 1
-        if advantage - 2 * both / self.reach + travelled / self.reach**2 <= NEAR**2 * advantage:
-            self.reach *= GROWTH if self.waited <= PATIENCE / 2 else 1
+        left = math.sqrt(abs(advantage - 2 * both / self.reach + travelled / self.reach**2) / (advantage or math.inf))
+        if left <= NEAR:
+            self.reach *= max(GROWTH[0], 1 / max(left, 1 / GROWTH[1])) if self.waited <= PATIENCE / 2 else 1
             self._anchor, self.waited = log_policy, 0
         elif self.waited > PATIENCE:
-            self.reach, self.waited = self.reach / GROWTH, 0
+            self.reach, self.waited = self.reach / GROWTH[0], 0
         self.reach = min(max(self.reach, self.rate / 10), LONGEST_REACH * self.rate)
 
-    def _combine(self, products: np.ndarray) -> Tensor:
-        """The step, as a sum of the rows."""
+    def _combine(self, products: np.ndarray) -> np.ndarray:
+        """The share of each row in the step."""
         pull = 1 / self.reach
         length = 1 / (1 / self.rate + pull + self.lam)
         residual = np.zeros(len(products))
-        residual[:2] = 1, 0 if self._anchor is self._last[0] else -pull
+        residual[0], residual[1] = 1, 0 if self._anchor is self._last[0] else -pull
         step = length * residual
         if known := min(self.taken, self._memory):
             moves, changes = slice(2, 2 + 2 * known, 2), slice(3, 3 + 2 * known, 2)
             across = products[changes] - pull * products[moves]  # each past change of the residual, with every row
             system = across[:, changes] - pull * across[:, moves]
-            system.flat[:: known + 1] = system.diagonal() * (1 + RIDGE) + 1e-300
-            shares = np.linalg.solve(system, -(across @ residual))
-            step[moves], step[changes] = (1 - length * pull) * shares, length * shares
-        step /= max(1, math.sqrt(abs(step @ products @ step)) / LONGEST_STEP)
-        return torch.from_numpy(step).to(self._rows) @ self._rows
+            system.flat[:: known + 1] = abs(system.diagonal()) * (1 + RIDGE) + (1e-24 * products[0, 0] + 1e-300)
+            fit = np.linalg.solve(system, across @ residual)
+            step[moves], step[changes] = (length * pull - 1) * fit, -length * fit
+        return step / max(1, math.sqrt(abs(step @ products @ step)) / LONGEST_STEP)
+
+    def _view(self, tensor: Tensor) -> Array:
+        return tensor.numpy() if self._xp is np else tensor
 
 
-def _centred(values: Tensor, policy: Tensor) -> Tensor:
-    return values - (policy * values).sum(-1, keepdim=True)
+def _centred(values: Array, policy: Array) -> Array:
+    return values - (policy * values).sum(-1, keepdims=True)
 
 
-def _products(rows: Tensor, weights: Tensor) -> np.ndarray:
+def _products(rows: Array, weights: Array) -> np.ndarray:
     """The weighted inner products of `rows` (count, n), in float64. Chunks keep the copies small."""
+    if isinstance(rows, np.ndarray):
+        return (rows * weights) @ rows.T
     chunk = CHUNK if rows.is_cpu else 32 * CHUNK
-    if len(weights) <= chunk:
-        rows = rows.double()
-        return ((rows * weights) @ rows.T).cpu().numpy()
-    parts = zip(rows.split(chunk, dim=1), weights.split(chunk), strict=True)
-    return np.sum([_products(*part) for part in parts], axis=0)
+    parts = zip(map(Tensor.double, rows.split(chunk, dim=1)), weights.split(chunk), strict=True)
+    return torch.stack([(part * weight) @ part.T for part, weight in parts]).sum(0).cpu().numpy()

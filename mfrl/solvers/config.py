@@ -65,7 +65,7 @@ class MasterSettings(Settings):
     populations: int = Field(ge=1)
     held_out: int = Field(ge=1)
     hidden: int = Field(ge=1, le=4096)
-    learning_rate: float = Field(gt=0)
+    learning_rate: float = Field(gt=0, le=1)
 
 
 class TheoremConstants(Settings):

@@ -23,12 +23,13 @@ def mirror_descent(
     play: Callable[[Tensor], Played], played: Played, lam: float, steps: StepSizes | None
 ) -> Iterator[Profile]:
     """Go on from `played`. With no `steps`, they choose their own size."""
-    adaptive = AdaptiveSteps(lam)
+    step = _constant(steps, lam) if steps else AdaptiveSteps(played.log_policy, lam)
     while True:
-        if steps is None:
-            log_policy = adaptive(played.log_policy, played.profile.policy, played.q, played.profile.population)
-        else:
-            log_policy = mirror_step(played.log_policy, played.q, steps.alpha, lam, steps.eta)
+        log_policy = step(played.log_policy, played.profile.policy, played.q, played.profile.population)
         del played  # its tables may be large
         played = play(log_policy)
         yield played.profile
+
+
+def _constant(steps: StepSizes, lam: float) -> Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]:
+    return lambda log_policy, policy, q, population: mirror_step(log_policy, q, steps.alpha, lam, steps.eta)

@@ -43,8 +43,7 @@ def solve(game: Game, **overrides: Any) -> Solution:
         solution = run(problem, settings, Observer())
     if not solution.converged:
         warnings.warn(solution.verdict(), RuntimeWarning, stacklevel=2)
-    dtype = game.dtype if isinstance(game, HorizonGame) else torch.float64
-    return replace(solution, population=solution.population.to("cpu", dtype), policy=solution.policy.to("cpu", dtype))
+    return solution
 
 
 @contextmanager
@@ -75,16 +74,18 @@ def run(problem: Problem, settings: SolveSettings, observer: Observer) -> Soluti
     for iteration, latest in enumerate(problem.iterates(observer.fitting), start=1):
         reported = _average(reported, latest, iteration - unaveraged)
         if iteration % problem.check_every == 0 or iteration in (1, settings.iterations):
-            solution = replace(problem.judge(reported), iterations=iteration, seconds=time.perf_counter() - started)
+            solution = problem.judge(reported, iteration)
             observer.checked(solution, previous, latest)
             if not (kept and problem.keep_best and not settings.average and kept.exploitability < solution.exploitability):
                 kept = solution
-            solved = solution.gaps.residual <= problem.stop_share * solution.tolerance and not settings.average
+            solved = solution.gaps.residual + problem.margin <= solution.tolerance and not settings.average
             if solved or iteration == settings.iterations:
                 break
         previous = latest
     assert kept is not None
-    return replace(kept, iterations=iteration, seconds=solution.seconds)
+    population, policy = kept.population.to("cpu", problem.dtype), kept.policy.to("cpu", problem.dtype)
+    seconds = time.perf_counter() - started
+    return replace(kept, population=population, policy=policy, iterations=iteration, seconds=seconds)
 
 
 def _average(mean: Profile, latest: Profile, count: int) -> Profile:

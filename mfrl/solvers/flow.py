@@ -34,6 +34,17 @@ def roll_out(game: HorizonGame, decide: Decide, initial: Tensor) -> Flow:
     return Flow(torch.stack(populations), game.rewards(occupancies), moves)
 
 
+def roll_out_keeping(game: HorizonGame, decide: Decide, initial: Tensor) -> tuple[Flow, Tensor]:
+    """The flow, and the decisions made along it."""
+    made = []
+
+    def keep(t: int, population: Tensor) -> Tensor:
+        made.append(decide(t, population))
+        return made[-1]
+
+    return roll_out(game, keep, initial), torch.stack(made)
+
+
 def flow_among(game: HorizonGame, occupancy: Tensor) -> Flow:
     """The problem set by a given `occupancy`, which need not be any policy's own."""
     moves = [game.moves(t, occupancy[t]) for t in range(game.horizon)]

@@ -23,7 +23,7 @@ TOLERANCE = 1e-4
 # A game with tiny rewards is within that from the start, so the default is also at most this share of the start's.
 TOLERANCE_SHARE = 1e-3
 FINEST_TOLERANCE = 1e-12
-FLOAT32_STOP_SHARE = 0.75  # leaves room for the rounding of whoever scores the policy in float32
+ROUNDINGS = 4
 
 
 class HorizonProblem:
@@ -33,9 +33,8 @@ class HorizonProblem:
         device = choose_device(settings.device)
         require_horizon_memory(game.states, game.actions, game.horizon, device)
         self.steps = None if settings.chosen_schedule == "adaptive" else settings.step_sizes(game.lam)
-        self.game, self.settings = game.to(device), settings
+        self.game, self.settings, self.dtype = game.to(device), settings, game.dtype
         self.check_every = settings.check_every or 1
-        self.stop_share = 1.0 if game.dtype == torch.float64 else FLOAT32_STOP_SHARE
         # One row stands for the whole table. Playing it calls, and so checks, the game's functions at every time.
         row = torch.full((game.actions,), -math.log(game.actions), dtype=torch.float64, device=device)
         self._first = [self._play(row.expand(game.horizon + 1, game.states, -1))]
@@ -43,6 +42,9 @@ class HorizonProblem:
         assert self.start.gaps is not None
         default = min(TOLERANCE, max(TOLERANCE_SHARE * self.start.gaps.exploitability, FINEST_TOLERANCE))
         self.tolerance = default if settings.tolerance is None else settings.tolerance
+        # Leave room for the rounding of whoever scores the policy in the game's own precision.
+        rounding = ROUNDINGS * torch.finfo(game.dtype).eps * float(self._first[0].q[0].abs().max())
+        self.margin = min(rounding, self.tolerance / 2)
 
     def iterates(self, log: Log) -> Iterator[Profile]:
         solver, first = self.settings.solver, self._first.pop()  # popped, so that its tables can be freed
@@ -54,11 +56,11 @@ class HorizonProblem:
             return self._respond(1 / played for played in itertools.count(2))
         return self._respond(itertools.repeat(1.0 if solver == "fixed_point" else self.settings.damping))
 
-    def judge(self, profile: Profile) -> Solution:
+    def judge(self, profile: Profile, iteration: int) -> Solution:
         if profile.gaps is None:
             profile = assess(self.game, profile.policy)[0]
         assert profile.gaps is not None
-        return Solution(*profile[:3], profile.gaps, self.tolerance)
+        return Solution(*profile[:3], profile.gaps, self.tolerance, iteration)
 
     def _play(self, log_policy: Tensor) -> Played:
         profile, flow, best_q = assess(self.game, log_policy.exp())

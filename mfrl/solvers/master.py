@@ -12,19 +12,20 @@ from mfrl.games.horizon import TABLES_HELD
 from mfrl.models.mirror import mirror_step
 from mfrl.models.optimiser import Optimiser
 from mfrl.solvers.config import SampledSettings, SolveSettings
-from mfrl.solvers.flow import Flow, exploitability, optimal_q, policy_q, roll_out
+from mfrl.solvers.flow import Flow, exploitability, optimal_q, policy_q, roll_out_keeping
 from mfrl.solvers.master_policy import Architecture, MasterPolicy
 from mfrl.solvers.metrics import Gaps, Profile
 from mfrl.solvers.problem import Log, Solution
 from mfrl.solvers.simulation import Simulator, estimate_q
 
 EVERYWHERE = 0.1  # the loss's weight that is spread evenly over the states, since a best response may go anywhere
+TOLERANCE_SHARE = 0.02  # of the uniform policy's exploitability
 HELD_OUT_SEED = 20210718  # every run of a game is judged on the same populations
-STEP = 0.3
+STEP = 0.2  # the typical change of a log probability that a mirror step asks for
 
 
 class MasterProblem:
-    stop_share, keep_best = -1.0, False  # the learning rate falls to zero over the whole budget
+    margin, keep_best = math.inf, False  # the learning rate falls to zero over the whole budget
 
     def __init__(self, game: HorizonGame, settings: SolveSettings) -> None:
         assert settings.master is not None
@@ -32,6 +33,7 @@ class MasterProblem:
         _require_memory(game, settings, device)
         self.steps = None if settings.chosen_schedule == "adaptive" else settings.step_sizes(game.lam)
         self.game, self.settings, self.sizes = game.to(device), settings, settings.master
+        self.dtype = game.dtype
         self.check_every = settings.check_every or settings.iterations
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(HELD_OUT_SEED)
@@ -45,6 +47,8 @@ class MasterProblem:
         self.simulator = Simulator(self.game, sampled.agents) if isinstance(sampled, SampledSettings) else None
         flow, policy = self._roll_out(self.game.initial)  # this calls, and so checks, the game's functions
         self.start = Profile(flow.population, policy)
+        given = settings.tolerance
+        self.tolerance = TOLERANCE_SHARE * self._held_out_exploitability() if given is None else given
 
     def iterates(self, log: Log) -> Iterator[Profile]:
         game, master, agent_steps = self.game, self.master, 0
@@ -56,7 +60,7 @@ class MasterProblem:
                 flow, policy = self._roll_out(initial)
                 population = flow.population
             else:
-                episodes = self.simulator.play(_Decisions(master), initial)
+                episodes = self.simulator.play(master.decisions(), initial)
                 population, policy = episodes.population, episodes.policy
                 agent_steps += episodes.pairs.numel()
             log_policy = master.log_policy(population.float() @ master.features(), times)
@@ -64,7 +68,7 @@ class MasterProblem:
             if self.simulator is None:
                 q = policy_q(game, flow, policy)
             else:
-                q, tried = estimate_q(episodes, old, game.gamma, game.lam)
+                q = estimate_q(episodes, old, game.gamma, game.lam)
             target = self._mirror_step(old, policy, q, weights).exp()
             loss = -((weights[..., None] * target).float() * log_policy).sum((-2, -1)).mean()
             optimiser.learning_rate = self.sizes.learning_rate * (1 - done / self.settings.iterations)
@@ -72,16 +76,18 @@ class MasterProblem:
             optimiser.step()
             yield Profile(population[:, 0], policy[:, 0], agent_steps)
 
-    def judge(self, profile: Profile) -> Solution:
+    def judge(self, profile: Profile, iteration: int) -> Solution:
         """The mean exploitability over the held-out populations, and the tables from the game's own."""
+        flow, policy = self._roll_out(self.game.initial)
+        gaps = Gaps(self._held_out_exploitability())
+        return Solution(flow.population, policy, profile.agent_steps, gaps, self.tolerance, iteration, master=self.master)
+
+    def _held_out_exploitability(self) -> float:
         gains = []
         for initial in self.held_out.split(4 * self.sizes.populations):
             flow, policy = self._roll_out(initial)
             gains.append(exploitability(self.game, flow.population, policy, optimal_q(self.game, flow)))
-        flow, policy = self._roll_out(self.game.initial)
-        gaps = Gaps(max(float(torch.cat(gains).mean()), 0.0))
-        tolerance = self.settings.tolerance or 0.0
-        return Solution(flow.population, policy, profile.agent_steps, gaps, tolerance, master=self.master)
+        return max(float(torch.cat(gains).mean()), 0.0)
 
     def _mirror_step(self, log_policy: Tensor, policy: Tensor, q: Tensor, weights: Tensor) -> Tensor:
         lam = self.game.lam
@@ -95,24 +101,7 @@ class MasterProblem:
         return mirror_step(log_policy, alpha * q, 1.0, alpha * lam, 0.0)
 
     def _roll_out(self, initial: Tensor) -> tuple[Flow, Tensor]:
-        decide = _Decisions(self.master)
-        return roll_out(self.game, decide, initial), torch.stack(decide.made)
-
-
-class _Decisions:
-    """The master policy as it is now, which keeps the decisions that it has made."""
-
-    def __init__(self, master: MasterPolicy) -> None:
-        self.master, self.made = master, list[Tensor]()
-        with torch.no_grad():
-            self.features = master.features()
-        if not math.isfinite(self.features.sum() + master.head.detach().sum()):
-            raise FloatingPointError("the master policy diverged: lower master.learning_rate")
-
-    @torch.no_grad()
-    def __call__(self, t: int, population: Tensor) -> Tensor:
-        self.made.append(self.master.log_policy(population.float() @ self.features, t).double().softmax(-1))
-        return self.made[-1]
+        return roll_out_keeping(self.game, self.master.decisions(), initial)
 
 
 def _require_memory(game: HorizonGame, settings: SolveSettings, device: torch.device) -> None:

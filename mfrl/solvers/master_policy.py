@@ -1,6 +1,5 @@
 """One policy for every population: a network pi(a | s, t, z) that sees the population only through its embedding z."""
 
-import math
 from numbers import Integral
 from pathlib import Path
 
@@ -13,15 +12,14 @@ from mfrl.core.errors import InputError
 from mfrl.core.settings import Settings, parse
 from mfrl.games import Grid
 from mfrl.games.validation import as_tensor, population_tensor
-from mfrl.models.embeddings import Embedding, Identity
+from mfrl.models.embeddings import Embedding, Identity, Neural
 from mfrl.runs.files import load_tensors, save_tensors
-from mfrl.solvers.config import EmbeddingSettings, PlainSettings
+from mfrl.solvers.config import EmbeddingSettings, LearnedSettings, PlainSettings
 from mfrl.solvers.features import choose_embedding, harmonics
+from mfrl.solvers.flow import Decide
 
 MASTER = "master.safetensors"
-Z_GAIN = 3.0
-LOGIT_GAIN = 1.0
-STD = False
+Z_GAIN = 6.0  # a spread-out population has a short embedding, which would otherwise be learned from slowly
 
 
 class Architecture(Settings):
@@ -54,28 +52,40 @@ class MasterPolicy(nn.Module):
         self.body = nn.Sequential(nn.SiLU(), nn.Linear(hidden, hidden), nn.SiLU())
         self.head = nn.Parameter(torch.zeros(hidden, architecture.actions))  # so the policy starts uniform
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The counts of times, states and actions."""
+        return self.architecture.horizon + 1, len(self.inputs), self.architecture.actions
+
     def features(self) -> Tensor:
-        """(states, size). A population's embedding is their mean."""
-        f = self.embedding.features(self.points)
-        if STD:
-            f = f - f.mean(0)
-            f = f / (f.square().mean(0) * f.shape[1] + 1e-6).sqrt()
-        return f
+        """(states, size), each with mean 0 and the same spread. A population's embedding is their mean over it."""
+        features = self.embedding.features(self.points)
+        features = features - features.mean(0)
+        return features / (self.embedding.size * features.square().mean(0) + 1e-6).sqrt()
 
     def log_policy(self, embedded: Tensor, t: int | Tensor) -> Tensor:
         """Embeddings (..., size) at times (...) -> (..., states, actions). Both scale and shift the first layer."""
         scale, shift = (self.of_population(Z_GAIN * embedded) + self.of_time[t]).unsqueeze(-2).chunk(2, dim=-1)
         first = torch.addcmul(shift, self.of_state(self.inputs), 1 + scale)
-        return (self.body(first) @ (LOGIT_GAIN * self.head)).log_softmax(-1)
+        return (self.body(first) @ self.head).log_softmax(-1)
 
-    @torch.no_grad()
+    def decisions(self) -> Decide:
+        """The policy as it is now, for many unchecked calls. It answers in float64, where the population is."""
+        features = self.features().detach()
+
+        @torch.no_grad()
+        def decide(t: int, population: Tensor) -> Tensor:
+            return self.log_policy(population.to(features) @ features, t).to(population).softmax(-1)
+
+        return decide
+
     def forward(self, population: Tensor | ArrayLike, t: int) -> Tensor:
         if not (isinstance(t, Integral | Tensor) and 0 <= t <= self.architecture.horizon and t == int(t)):
             raise InputError(f"t={t!r}: it should be a whole number from 0 to {self.architecture.horizon}")
         given = as_tensor(population, None, "the population")
         shares = population_tensor(given, (*given.shape[:-1], len(self.inputs)), "the population")
-        chances = self.log_policy(shares.to(self.inputs) @ self.features(), int(t)).exp()
-        return chances.to(given.device, given.dtype if given.is_floating_point() else None)
+        chances = self.decisions()(int(t), shares)
+        return chances.to(given.dtype) if given.is_floating_point() else chances
 
     def save(self, path: str | Path) -> None:
         save_tensors(Path(path), self.state_dict(), {"master": self.architecture.model_dump()})
@@ -99,6 +109,9 @@ def load(run: str | Path) -> MasterPolicy:
 
 def _embedding(architecture: Architecture, states: Tensor) -> tuple[Embedding, Tensor]:
     settings = architecture.embedding
+    if isinstance(settings, LearnedSettings):
+        points = harmonics(states, architecture.periodic)
+        return Neural(points.shape[-1], settings.size, settings.hidden, settings.layers), points
     if not isinstance(settings, PlainSettings):
         embedding, coordinates = choose_embedding(settings, states.shape[-1], architecture.periodic)
         return embedding, coordinates(states)

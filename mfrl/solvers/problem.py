@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+import torch
 from torch import Tensor
 
 from mfrl.solvers.master_policy import MasterPolicy
@@ -21,7 +22,7 @@ class Solution:
     agent_steps: int
     gaps: Gaps
     tolerance: float
-    iterations: int = 0
+    iterations: int
     seconds: float = 0.0
     master: MasterPolicy | None = None  # from solver=master, whose tables start from the game's own population
 
@@ -47,10 +48,11 @@ class Problem(Protocol):
 
     start: Profile  # before the first iteration
     check_every: int
-    stop_share: float  # the run stops early once the residual is within this share of the tolerance
+    dtype: torch.dtype  # of the solution's tables
+    margin: float  # the run stops early once the residual is this far within the tolerance
     keep_best: bool  # whether to return the best solution checked, or the last
 
     def iterates(self, log: Log) -> Iterator[Profile]: ...
 
-    def judge(self, profile: Profile) -> Solution:
+    def judge(self, profile: Profile, iteration: int) -> Solution:
         """Measure `profile` in the true game."""

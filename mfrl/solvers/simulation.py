@@ -75,8 +75,8 @@ class Simulator:
         return chosen
 
 
-def estimate_q(episodes: Episodes, log_policy: Tensor, gamma: float, lam: float) -> tuple[Tensor, Tensor]:
-    """Q as the mean of reward plus next value over those who tried each action, and which actions were tried."""
+def estimate_q(episodes: Episodes, log_policy: Tensor, gamma: float, lam: float) -> Tensor:
+    """Q as the mean of reward plus next value, over those who tried each action."""
     (states, actions), q = log_policy.shape[-2:], torch.empty_like(log_policy)
     visits = _totals(episodes.pairs, None, states * actions).view_as(q)
     # A state's value is that of the policy, held to the actions that were tried there.
@@ -89,7 +89,7 @@ def estimate_q(episodes: Episodes, log_policy: Tensor, gamma: float, lam: float)
         # An untried action gets the Q at which the mirror step leaves its chance alone.
         q[t] = torch.where(visits[t] > 0, q[t], values + lam * log_policy[t])
         future = values.expand(-1, -1, actions).flatten(1).gather(1, episodes.pairs[t])
-    return q, visits > 0
+    return q
 
 
 def _totals(indices: Tensor, amounts: Tensor | None, size: int) -> Tensor:

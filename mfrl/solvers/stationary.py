@@ -26,7 +26,7 @@ COARSEST_TOLERANCE = 1e-3  # that rounding may excuse
 
 
 class StationaryProblem:
-    stop_share, keep_best = 1.0, False
+    margin, keep_best, dtype = 0.0, False, torch.float64
 
     def __init__(self, game: FiniteGame | ContinuousGame, settings: SolveSettings) -> None:
         # A generous count of the bytes that an agent's state, features and activations take.
@@ -60,12 +60,12 @@ class StationaryProblem:
         play = _Settling(model)
         return mirror_descent(play, play(self.start.policy.log()), game.lam, steps)
 
-    def judge(self, profile: Profile) -> Solution:
+    def judge(self, profile: Profile, iteration: int) -> Solution:
         if not profile.policy.isfinite().all():
             raise FloatingPointError("the policy is no longer finite: lower the step sizes or scale the reward")
         tolerance = TOLERANCE if self.settings.tolerance is None else self.settings.tolerance
         tolerance = max(tolerance, self._rounding(profile))
-        return Solution(*profile[:3], measure(self.model, profile), tolerance)
+        return Solution(*profile[:3], measure(self.model, profile), tolerance, iteration)
 
     def _rounding(self, profile: Profile) -> float:
         """A game computed in float32 jitters as the population moves, and the best response with it.
