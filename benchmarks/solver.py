@@ -24,13 +24,13 @@ from typing import Any
 import torch
 
 from mfrl.games import FiniteGame, make
-from mfrl.games.catalogue import read_option
+from mfrl.games.catalogue import defaults as defaults_of
 from mfrl.solvers import solve
 from mfrl.solvers.config import SolveSettings
-from mfrl.solvers.driver import finite_model
 from mfrl.solvers.exact import Exact
 from mfrl.solvers.metrics import circular_wasserstein, l1, measure
 from mfrl.solvers.single_loop import single_loop
+from mfrl.solvers.stationary import finite_model
 
 EVALUATIONS = {
     "exact": {"name": "exact"},
@@ -43,7 +43,7 @@ EVALUATIONS = {
 def varied(name: str, share: float, seed: int) -> dict[str, Any]:
     """The game's real parameters, each moved up or down by `share`; for the discount, 1 - gamma moves."""
     choose = random.Random(seed).choice
-    defaults = read_option("game", name)
+    defaults = defaults_of(name)
 
     def moved(value: float) -> float:
         return value * (1 + choose((-share, share)))

@@ -5,8 +5,8 @@
 MFGLib's online mirror descent and fictitious play each run with their defaults for 300 iterations, or until they
 score 1e-4. The target is the best score of either, or 1e-4 if that is more, and MFGLib's time is that of the iterations
 up to the one that first reaches it. mfrl's is that of `solve(from_mfglib(env), tolerance=target)`, conversion
-included. MFGLib's `exploitability_score` judges both. Times are CPU time on one thread: medians over turns taken
-alternately, after a first call of each. A run of MFGLib that takes over two seconds is timed once.
+included. MFGLib's `exploitability_score` judges both. Times are CPU time on one thread: medians over alternate
+turns of at least 50 ms, after a first call of each. A run of MFGLib that takes over two seconds is timed once.
 """
 
 import argparse
@@ -55,10 +55,13 @@ def best_of(peer: str, env: Environment) -> Best:
     return best
 
 
-def seconds(work: Callable[[], object]) -> float:
-    started = time.process_time()
-    work()
-    return time.process_time() - started
+def seconds(work: Callable[[], object], at_least: float = 0.05) -> float:
+    """The mean over as many calls as fill `at_least` seconds."""
+    calls, started = 0, time.process_time()
+    while not calls or time.process_time() - started < at_least:
+        work()
+        calls += 1
+    return (time.process_time() - started) / calls
 
 
 def compare(name: str, turns: int) -> str:
@@ -87,7 +90,7 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=7)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    first = seconds(lambda: solve(from_mfglib(Environment.left_right())))
+    first = seconds(lambda: solve(from_mfglib(Environment.left_right())), at_least=0)
     print(f"The process's first call, in which Hydra reads the config, took {1000 * first:.0f} ms.\n")
     print(
         "| Game | Target | MFGLib: method, iterations | MFGLib, ms | mfrl: score | Iterations | mfrl, ms "

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from mfrl.core.errors import InputError
+from mfrl.games.validation import as_tensor, check_counts, shaped_tensor
+
 CLUSTERS = 2
 DEVIATIONS = (0.03, 0.13)
 
@@ -16,7 +19,16 @@ class Grid:
 
     shape: tuple[int, ...]
     periodic: bool = False
-    walls: Tensor | None = None  # (states,) bool: cells where nobody stands
+    walls: Tensor | None = None  # bools, flat or of `shape`: cells where nobody stands
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.shape, tuple | list) and self.shape):
+            raise InputError(f"a grid's shape should be a tuple of sizes, not {self.shape!r}")
+        for size in self.shape:
+            check_counts(size=size)
+        if self.walls is not None:
+            walls = as_tensor(self.walls, torch.bool, "walls").flatten().cpu()
+            object.__setattr__(self, "walls", shaped_tensor(walls, (math.prod(self.shape),), None, "walls"))
 
     def cells(self) -> Tensor:
         """Each state's index along each axis: (states, dimensions)."""

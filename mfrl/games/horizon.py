@@ -50,6 +50,8 @@ class HorizonGame:
         validation.check_horizon_objective(horizon, gamma, lam)
         self.states, self.actions, self.horizon, self.gamma, self.lam = states, actions, horizon, gamma, lam
         self.grid, self.batched = grid or Grid((states,)), batched
+        if not isinstance(self.grid, Grid):
+            raise InputError(f"grid should be a Grid, as in Grid((10, 10)), not {grid!r}")
         if math.prod(self.grid.shape) != states:
             raise InputError(f"a grid of shape {self.grid.shape} does not have {states} states")
         self.device = self._home = CPU  # of the solver's tensors, and of those that the functions are given

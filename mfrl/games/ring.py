@@ -1,6 +1,5 @@
 """A ring or torus with a horizon: reach the middle, and avoid crowded cells. Actions: back, stay, forward."""
 
-import torch
 from pydantic import Field
 
 from mfrl.core.errors import InputError

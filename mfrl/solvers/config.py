@@ -82,6 +82,7 @@ class StepSizes(NamedTuple):
 
 FeatureSettings = MomentSettings | RandomFeatureSettings | LearnedSettings
 EmbeddingSettings = PlainSettings | FeatureSettings
+COMMAND_KEYS = ("game", "run_dir", "plugins")  # for `mfrl solve` alone
 STEP_KEYS = frozenset({"alpha", "alpha_lam", "beta", "eta"})
 GROUPS: dict[str, dict[str, type[Settings]]] = {
     "evaluation": {"exact": ExactSettings, "sampled": SampledSettings, "neural": NeuralSettings},
@@ -182,9 +183,7 @@ def _choices(values: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
 @lru_cache(maxsize=64)
 def _defaults(choices: tuple[tuple[str, str], ...]) -> Mapping[str, Any]:
     values = compose("solve", [f"{group}={quoted(option)}" for group, option in choices])
-    del values["game"], values["run_dir"]
-    values.pop("plugins", None)
-    return values
+    return {key: value for key, value in values.items() if key not in COMMAND_KEYS}
 
 
 def _dotted(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -76,7 +76,9 @@ def run(problem: Problem, settings: SolveSettings, observer: Observer) -> Soluti
         if iteration % problem.check_every == 0 or iteration in (1, settings.iterations):
             solution = problem.judge(reported, iteration)
             observer.checked(solution, previous, latest)
-            if not (kept and problem.keep_best and not settings.average and kept.exploitability < solution.exploitability):
+            if not (
+                kept and problem.keep_best and not settings.average and kept.exploitability < solution.exploitability
+            ):
                 kept = solution
             solved = solution.gaps.residual + problem.margin <= solution.tolerance and not settings.average
             if solved or iteration == settings.iterations:

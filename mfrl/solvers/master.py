@@ -80,7 +80,9 @@ class MasterProblem:
         """The mean exploitability over the held-out populations, and the tables from the game's own."""
         flow, policy = self._roll_out(self.game.initial)
         gaps = Gaps(self._held_out_exploitability())
-        return Solution(flow.population, policy, profile.agent_steps, gaps, self.tolerance, iteration, master=self.master)
+        return Solution(
+            flow.population, policy, profile.agent_steps, gaps, self.tolerance, iteration, master=self.master
+        )
 
     def _held_out_exploitability(self) -> float:
         gains = []

@@ -1,23 +1,28 @@
-"""What `mfrl solve` shows while it runs: a progress bar, and TensorBoard's curves and pictures."""
+"""What `mfrl solve` shows and writes: a progress bar, the dashboard's curves and pictures, and the run's files."""
 
-import math
+from pathlib import Path
+from typing import Any
 
-import numpy as np
-import torch
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
-from matplotlib.ticker import MaxNLocator
 from rich.progress import Progress
-from torch import Tensor
 
-from mfrl.games import ContinuousGame, Game
+from mfrl.games import ContinuousGame, Game, HorizonGame
 from mfrl.runs.dashboard import Dashboard
+from mfrl.runs.directory import SUMMARY, RunDirectory
+from mfrl.runs.files import replacing, save_tensors
+from mfrl.runs.film import write_gif
+from mfrl.solvers import pictures, timeline
 from mfrl.solvers.config import SolveSettings
-from mfrl.solvers.driver import Observer, Solution
+from mfrl.solvers.driver import Observer
+from mfrl.solvers.master_policy import MASTER
+from mfrl.solvers.metrics import Profile
+from mfrl.solvers.problem import Solution
 
+SOLUTION, TABLES, FILM = "solution.json", "solution.safetensors", "population.gif"
+FILES = (SOLUTION, TABLES, MASTER, FILM, "population.png", "policy.png", "exploitability.png")
+JSON_ENTRIES = 10**6  # a larger policy is left out of the JSON
 PICTURE_SPACING = 8  # each picture comes this many times later than the last, since early iterations change most
-LEGEND_ACTIONS = 10
+FILM_SECONDS = 5
 
 
 class Report(Observer):
@@ -25,81 +30,67 @@ class Report(Observer):
         self.game, self.settings, self.dashboard, self.progress = game, settings, dashboard, progress
         self._task = progress.add_task("starting", total=None)
         self._pictured = 0
+        self._history: dict[int, float] = {}
 
     def fitting(self, figures: dict[str, float], step: int) -> None:
         self.dashboard.scalars(figures, step)
         self._show("fitting the reward model", step, self.settings.reward_model.steps)
 
-    def checked(self, solution: Solution, change: float) -> None:
-        self.dashboard.scalars(scalars(solution) | {"solve/population_change": change}, solution.iterations)
-        self._show(f"exploitability {solution.exploitability:.1e}", solution.iterations, self.settings.iterations)
-        if solution.iterations >= PICTURE_SPACING * self._pictured:
-            self.draw(solution)
+    def checked(self, solution: Solution, previous: Profile, latest: Profile) -> None:
+        figures, iteration = solution.gaps.figures(), solution.iterations
+        if solution.master is None:  # its every iteration has fresh populations
+            figures["population_change"] = float((latest.population - previous.population).abs().sum(-1).mean())
+        self.dashboard.scalars({f"solve/{name}": figure for name, figure in figures.items()}, iteration)
+        self._history[iteration] = solution.exploitability
+        self._show(f"exploitability {solution.exploitability:.1e}", iteration, self.settings.iterations)
+        if iteration >= PICTURE_SPACING * self._pictured:
+            self._pictured = iteration
+            for name, figure in self._draw(solution).items():
+                self.dashboard.figure(f"solve/{name}", figure, iteration)
 
-    def draw(self, solution: Solution) -> None:
-        if solution.iterations != self._pictured:
-            self.dashboard.figure("solve/population", draw_population(self.game, solution), solution.iterations)
-            self.dashboard.figure("solve/policy", draw_policy(self.game, solution), solution.iterations)
-        self._pictured = solution.iterations
+    def finish(self, solution: Solution, directory: RunDirectory, config: dict[str, Any]) -> None:
+        """The results come first, so that a fault in a picture cannot lose them."""
+        self._write_results(solution, directory)
+        final = {f"final/{name}": gap for name, gap in solution.gaps.figures().items()}
+        self.dashboard.scalars(final, solution.iterations)
+        self.dashboard.hyperparameters(config, final)
+        for name, figure in self._draw(solution).items():
+            self.dashboard.picture(f"solve/{name}", _save(figure, directory.path / f"{name}.png"), solution.iterations)
+        _save(pictures.draw_exploitability(self._history), directory.path / "exploitability.png")
+        if isinstance(self.game, HorizonGame) and not timeline.is_a_line(self.game):
+            frames = min(self.game.horizon + 1, timeline.FILM_FRAMES)
+            with replacing(directory.path / FILM) as partial:
+                write_gif(timeline.film(self.game, solution), partial, max(2, frames / FILM_SECONDS))
+            self.dashboard.picture("solve/film", (directory.path / FILM).read_bytes(), solution.iterations)
+
+    def _write_results(self, solution: Solution, directory: RunDirectory) -> None:
+        verdict = {"converged": solution.converged, "iterations": solution.iterations, "tolerance": solution.tolerance}
+        verdict |= solution.gaps.figures()
+        tables = {"population": solution.population, "policy": solution.policy}
+        if isinstance(self.game, ContinuousGame):
+            tables["points"] = self.game.points
+        if solution.master is not None:
+            solution.master.save(directory.path / MASTER)
+        save_tensors(directory.path / TABLES, tables, verdict)
+        listed = tables if solution.policy.numel() <= JSON_ENTRIES else {}
+        directory.write_json(SOLUTION, verdict | {name: table.tolist() for name, table in listed.items()})
+        directory.write_json(
+            SUMMARY, verdict | {"agent_steps": solution.agent_steps, "train_seconds": solution.seconds}
+        )
+
+    def _draw(self, solution: Solution) -> dict[str, Figure]:
+        game = self.game
+        if not isinstance(game, HorizonGame):
+            population, policy = pictures.draw_population(game, solution), pictures.draw_policy(game, solution)
+            return {"population": population, "policy": policy}
+        figures = {"population": timeline.draw_population(game, solution)}
+        return figures | ({"policy": timeline.draw_policy(game, solution)} if timeline.is_a_line(game) else {})
 
     def _show(self, description: str, done: int, total: int) -> None:
         self.progress.update(self._task, description=description, completed=done, total=total)
 
 
-def scalars(solution: Solution) -> dict[str, float]:
-    return {f"solve/{name}": gap for name, gap in solution.gaps._asdict().items()}
-
-
-def draw_population(game: Game, solution: Solution) -> Figure:
-    figure = Figure(figsize=(5, 3.6), layout="constrained")
-    axes = figure.subplots()
-    axes.set_title(f"Population at iteration {solution.iterations:,}")
-    population = solution.population
-    if not isinstance(game, ContinuousGame):
-        axes.stairs(population.numpy(), np.arange(game.states + 1) - 0.5, fill=True)
-        axes.set(xlabel="state", ylabel="share")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    elif game.dimensions == 1:
-        axes.fill_between(game.points[:, 0].numpy(), population.numpy() * game.grid)
-        axes.set(xlabel="state", ylabel="density", xlim=(0, 1), ylim=(0, None))
-    else:
-        figure.colorbar(_heat_map(axes, game, population * len(population)), label="density")
-    return figure
-
-
-def draw_policy(game: Game, solution: Solution) -> Figure:
-    title = f"Policy at iteration {solution.iterations:,}"
-    if isinstance(game, ContinuousGame) and game.dimensions > 1:
-        return _draw_policy_maps(game, solution.policy, title)
-    figure = Figure(figsize=(5.6, 3.6), layout="constrained")
-    axes = figure.subplots()
-    if isinstance(game, ContinuousGame):
-        edges = np.linspace(0, 1, game.grid + 1)
-    else:
-        edges = np.linspace(-0.5, game.states - 0.5, game.states + 1)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    shares = torch.cat([solution.policy, solution.policy[-1:]]).T.numpy()  # a step needs a value at its far edge
-    axes.stackplot(edges, shares, step="post", labels=[f"action {action}" for action in range(game.actions)])
-    axes.set(title=title, xlabel="state", ylabel="probability", xlim=edges[[0, -1]].tolist(), ylim=(0, 1))
-    if game.actions <= LEGEND_ACTIONS:
-        figure.legend(loc="outside right center", reverse=True, frameon=False)
-    return figure
-
-
-def _draw_policy_maps(game: ContinuousGame, policy: Tensor, title: str) -> Figure:
-    columns = math.ceil(math.sqrt(game.actions))
-    rows = math.ceil(game.actions / columns)
-    figure = Figure(figsize=(2.4 * columns + 1, 2.4 * rows + 0.4), layout="constrained")
-    figure.suptitle(title)
-    for action in range(game.actions):
-        axes = figure.add_subplot(rows, columns, action + 1, title=f"action {action}")
-        image = _heat_map(axes, game, policy[:, action], top=1)
-    figure.colorbar(image, ax=figure.axes, label="probability")
-    return figure
-
-
-def _heat_map(axes: Axes, game: ContinuousGame, values: Tensor, top: float | None = None) -> AxesImage:
-    """Show `values` (points,) over the first two axes, averaged over any others."""
-    axes.set(xlabel="axis 0", ylabel="axis 1")
-    plane = values.view(game.grid, game.grid, -1).mean(-1)
-    return axes.imshow(plane.T.numpy(), origin="lower", extent=(0, 1, 0, 1), vmin=0, vmax=top)
+def _save(figure: Figure, path: Path) -> bytes:
+    with replacing(path) as partial:
+        figure.savefig(partial, format="png")
+    return path.read_bytes()

@@ -9,11 +9,11 @@ from mfrl.games import FiniteGame, make
 from mfrl.solvers import solve
 from mfrl.solvers.baselines import fixed_point
 from mfrl.solvers.config import SolveSettings, StepSizes
-from mfrl.solvers.driver import finite_model
 from mfrl.solvers.exact import Exact
 from mfrl.solvers.mdp import Chain, best_response
 from mfrl.solvers.metrics import Profile, circular_wasserstein, l1, measure
 from mfrl.solvers.single_loop import single_loop
+from mfrl.solvers.stationary import finite_model
 
 # From a root finder on the equilibrium equations: a state and its share, the policy in state 0, and the uniform
 # policy's exploitability.
@@ -36,10 +36,11 @@ def two_rooms(gamma=0.0):
     )
 
 
+@pytest.mark.parametrize("schedule", ["adaptive", "constant"])
 @pytest.mark.parametrize("name", KNOWN)
-def test_exact_finds_the_known_equilibrium(name):
+def test_exact_finds_the_known_equilibrium(name, schedule):
     state, share, policy, _ = KNOWN[name]
-    solution = solve(make(name))
+    solution = solve(make(name), schedule=schedule)
     assert solution.converged
     assert solution.population[state].item() == pytest.approx(share, abs=1e-6)
     assert solution.policy[0].tolist() == pytest.approx(policy, abs=1e-6)
@@ -54,7 +55,8 @@ def test_exploitability_uses_the_policys_own_population(name):
 
 
 @pytest.mark.parametrize(
-    ("solver", "tolerance"), [("single_loop", 1e-8), ("damped_fixed_point", 1e-8), ("fictitious_play", 1e-3)]
+    ("solver", "tolerance"),
+    [("single_loop", 1e-8), ("mirror_descent", 1e-8), ("damped_fixed_point", 1e-8), ("fictitious_play", 1e-3)],
 )
 def test_solvers_agree_with_an_equilibrium_derived_by_hand(solver, tolerance):
     # Room 1 is better by its reward, one step later, so its share m solves m = sigmoid(gamma (2 - 3 m) / lam).
@@ -80,7 +82,7 @@ def test_one_iteration_follows_algorithm_1():
 
 
 def test_the_average_covers_the_last_share_of_the_iterates():
-    game, overrides = make("sis"), {"iterations": 10, "average": 0.3, "tolerance": 10}
+    game, overrides = make("sis"), {"iterations": 10, "average": 0.3, "tolerance": 10, "schedule": "constant"}
     steps = SolveSettings.from_overrides(overrides).step_sizes(game.lam)
     last = list(itertools.islice(single_loop(Exact(game), steps), 7, 10))
     solution = solve(game, **overrides)

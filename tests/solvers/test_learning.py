@@ -1,12 +1,16 @@
 """The solvers that learn from samples, on budgets far below the defaults."""
 
+import numpy as np
 import pytest
 import torch
+from scipy.stats import entropy
 
 from mfrl.games import ContinuousGame, make
 from mfrl.solvers import solve
+from mfrl.solvers.config import SolveSettings
 from mfrl.solvers.mdp import Chain
 from mfrl.solvers.metrics import circular_wasserstein, l1
+from mfrl.solvers.reward_model import fit_reward_model
 from mfrl.solvers.sampled import LeastSquares, TemporalDifference, Transitions
 
 pytestmark = pytest.mark.filterwarnings("ignore:The solver has not converged")
@@ -68,7 +72,8 @@ def test_the_neural_policy_does_not_depend_on_the_grid():
 @pytest.mark.parametrize("embedding", ["identity", "moments", "circular", "random", "neural"])
 def test_every_embedding_gives_distributions_on_the_torus(embedding):
     game = make("crowd_2d", n=6)
-    solution = solve(game, evaluation="neural", embedding=embedding, reward_model=BRIEF_FIT, iterations=2)
+    fit = {} if embedding == "identity" else {"reward_model": BRIEF_FIT}
+    solution = solve(game, evaluation="neural", embedding=embedding, iterations=2, **fit)
     assert solution.population.sum().item() == pytest.approx(1)
     torch.testing.assert_close(solution.policy.sum(-1), torch.ones(36).double())
 
@@ -88,9 +93,8 @@ def test_neural_follows_moves_that_depend_on_the_population():
 @pytest.mark.parametrize("evaluation", ["sampled", "neural"])
 def test_a_seed_fixes_the_result_and_leaves_the_callers_generator_alone(evaluation, crowd):
     state = torch.get_rng_state()
-    first, again, other = (
-        solve(crowd[0], evaluation=evaluation, reward_model=BRIEF_FIT, iterations=3, seed=seed) for seed in (1, 1, 2)
-    )
+    fit = {"reward_model": BRIEF_FIT} if evaluation == "neural" else {}
+    first, again, other = (solve(crowd[0], evaluation=evaluation, iterations=3, seed=seed, **fit) for seed in (1, 1, 2))
     assert torch.equal(first.policy, again.policy)
     assert not torch.equal(first.policy, other.policy)
     assert torch.equal(state, torch.get_rng_state())
@@ -116,3 +120,22 @@ def test_iterations_in_which_nobody_plays_are_harmless(evaluation, crowd):
 def test_divergence_names_the_rate_to_lower(overrides, key, crowd):
     with pytest.raises(FloatingPointError, match=f"lower {key}.learning_rate"):
         solve(crowd[0], iterations=20, **overrides)
+
+
+def test_the_reward_models_figures_are_those_worked_independently():
+    asked, figures = [], {}
+
+    def reward(states, population):
+        asked.append(5 + 3 * states * (population.weights @ population.points))
+        return asked[-1]
+
+    game = ContinuousGame(dimensions=1, actions=1, reward=reward, move=None, gamma=0.5, lam=1.0, grid=4)
+    settings = SolveSettings.from_overrides({"embedding": "circular", "reward_model": {"steps": 1, "populations": 1}})
+    torch.manual_seed(0)
+    fit_reward_model(game, settings.embedding, settings.reward_model, lambda logged, step: figures.update(logged))
+    # The model starts by predicting the mean, so its error is the rewards' deviation.
+    assert figures["embedding/reward_error"] == pytest.approx(torch.stack(asked).std().item(), rel=1e-3)
+    angles = np.outer((np.arange(4096) + 0.5) / 4096, np.pi * np.arange(1, 9))
+    waves = np.hstack([np.cos(angles), np.sin(angles)])
+    spread = np.linalg.svd(waves - waves.mean(0), compute_uv=False)
+    assert figures["embedding/rank"] == pytest.approx(np.exp(entropy(spread)), rel=0.01)
