@@ -75,7 +75,8 @@ class MasterPolicy(nn.Module):
 
         @torch.no_grad()
         def decide(t: int, population: Tensor) -> Tensor:
-            return self.log_policy(population.to(features) @ features, t).to(population).softmax(-1)
+            log_policy = self.log_policy(population.to(features.device, features.dtype) @ features, t)
+            return log_policy.to(population.device, torch.float64).softmax(-1)
 
         return decide
 

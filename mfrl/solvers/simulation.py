@@ -28,13 +28,14 @@ class Simulator:
     def __init__(self, game: HorizonGame, agents: int) -> None:
         self.game, self.agents, self.scouts = game, agents, round(SCOUT_SHARE * agents)
         self.generator = torch.Generator(game.device).manual_seed(int(torch.randint(2**62, ())))
+        self._open = torch.ones_like(game.initial) if game.grid.walls is None else ~game.grid.walls
+        self._open = self._open.to(game.device, torch.float64)
         self._last: tuple[Moves | None, SparseMoves | None] = None, None
 
     def play(self, decide: Decide, initial: Tensor) -> Episodes:
         """One episode from each of the populations `initial` (populations, states)."""
         game, agents = self.game, self.agents
-        anywhere = torch.ones_like(initial) if game.grid.walls is None else (~game.grid.walls).to(initial)
-        states = torch.cat([self._draw(initial, agents), self._draw(anywhere.expand_as(initial), self.scouts)], dim=1)
+        states = torch.cat([self._draw(initial, agents), self._draw(self._open.expand_as(initial), self.scouts)], dim=1)
         populations, policies, played, occupancies = [], [], [], []
         for t in range(game.horizon + 1):
             populations.append(_totals(states[:, :agents], None, game.states) / agents)

@@ -46,6 +46,8 @@ CHANGES = {
 @pytest.mark.parametrize(("name", "keys"), MODES, ids=str)
 def test_a_key_changes_the_result_or_is_refused_by_name(name, keys):
     game, keys = make(name, **SMALL[name]), {"iterations": 4, "tolerance": 0} | keys
+    if keys.get("solver") != "master":
+        keys["average"] = 0.1  # the last iterate, not the best
     plain = solve(game, **keys)
     for key, value in CHANGES.items():
         group, _, inner = key.rpartition(".")
