@@ -1,16 +1,19 @@
 """Measure the mean-field game solver.
 
     python benchmarks/solver.py accuracy [--vary 0.25]
+    python benchmarks/solver.py entropy
     python benchmarks/solver.py speed
 
 `accuracy` runs each evaluation with its default settings on five seeds. With --vary, each seed also moves every
 cost, rate, width and noise up or down by that share. The reference is damped fixed-point iteration.
 
-`speed` times one exact iteration, exploitability included, beside one of MFGLib's online mirror descent.
-Both get the same precomputed dense transitions and the same reward function, on one thread. Each iteration
-moves the population, evaluates the policy and takes a mirror step; then it finds the new policy's population, the
-best response to that, and the policy's value there. MFGLib's games have a horizon in place of a discount, so it is
-timed at two: the discount's mean horizon, and the horizon that holds 99% of the discounted weight.
+`entropy` counts the iterations that default keys take, and those of the baselines, as the entropy weight falls.
+
+`speed` times one exact iteration of the single loop, exploitability included, beside one of MFGLib's
+online mirror descent. Both get the same precomputed dense transitions and the same reward function, on one thread.
+Each iteration moves the population, evaluates the policy and takes a mirror step; then it finds the new policy's
+population, the best response to that, and the policy's value there. MFGLib's games have a horizon in place of a
+discount, so it is timed at two: the discount's mean horizon, and the horizon that holds 99% of the discounted weight.
 """
 
 import argparse
@@ -37,6 +40,12 @@ EVALUATIONS = {
     "td": {"name": "sampled", "method": "td"},
     "lstd": {"name": "sampled", "method": "lstd"},
     "neural": {"name": "neural"},
+}
+SOLVERS = {
+    "Default": {},
+    "`schedule=constant`": {"schedule": "constant"},
+    "`damped_fixed_point`": {"solver": "damped_fixed_point"},
+    "`fictitious_play`": {"solver": "fictitious_play"},
 }
 
 
@@ -72,6 +81,17 @@ def accuracy(games: list[str], evaluations: list[str], share: float, seeds: int)
                 f"| {max(run.seconds for run in runs):.1f} | {sum(run.converged for run in runs)} of {seeds} |",
                 flush=True,
             )
+
+
+def entropy(games: list[str], iterations: int) -> None:
+    warnings.filterwarnings("ignore", "The solver has not converged")  # the table shows those
+    print(f"| Game | `lam` | {' | '.join(SOLVERS)} |")
+    print("|---" * (2 + len(SOLVERS)) + "|")
+    for name in games:
+        for lam in (1, 0.1, 0.01, 0.001):
+            runs = [solve(make(name, lam=lam), iterations=iterations, **keys) for keys in SOLVERS.values()]
+            cells = [str(run.iterations) if run.converged else f"({run.gaps.residual:.1g})" for run in runs]
+            print(f"| `{name}` | {lam} | {' | '.join(cells)} |", flush=True)
 
 
 def our_iteration(game: FiniteGame) -> Callable[[], object]:
@@ -112,10 +132,10 @@ def mean_milliseconds(contenders: list[tuple[Callable[[], object], int]], turns:
     totals = [0.0] * len(contenders)
     for _ in range(turns):
         for index, (iterate, count) in enumerate(contenders):
-            started = time.perf_counter()
+            started = time.process_time()
             for _ in range(count):
                 iterate()
-            totals[index] += (time.perf_counter() - started) / count
+            totals[index] += (time.process_time() - started) / count
     return [1000 * total / turns for total in totals]
 
 
@@ -146,9 +166,14 @@ def main() -> None:
     times.add_argument("--games", nargs="+", choices=["beach_bar", "crowd"], default=["beach_bar", "crowd"])
     times.add_argument("--states", type=int, nargs="+", default=[100, 1000])
     times.add_argument("--turns", type=int, default=4)
+    counts = commands.add_parser("entropy")
+    counts.add_argument("--games", nargs="+", default=["beach_bar", "sis", "crowd", "ring"])
+    counts.add_argument("--iterations", type=int, default=1000)
     arguments = parser.parse_args()
     if arguments.command == "accuracy":
         accuracy(arguments.games, arguments.evaluations, arguments.vary, arguments.seeds)
+    elif arguments.command == "entropy":
+        entropy(arguments.games, arguments.iterations)
     else:
         speed(arguments.games, arguments.states, arguments.turns)
 

@@ -8,5 +8,5 @@ iterations: 4000
 check_every: 100
 alpha_lam: 0.002  # the mirror step alpha, times the game's lam
 beta: 0.2  # the chance that an agent plays in an iteration
-average: 0.5  # report the mean over this last share of the iterations; 0 reports the last and stops early
+average: 0.5  # report the mean over this last share of the iterations; 0 stops on convergence
 tolerance: 0.1

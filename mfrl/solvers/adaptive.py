@@ -33,7 +33,7 @@ PATIENCE = 10  # iterations
 RIDGE = 1e-4
 EVERYWHERE = 0.1  # the weight that is spread evenly over the states, so that empty ones are solved too
 RISE = 3.0  # in one step a log probability may go half way to zero, and this much further
-FLOOR = -100.0  # of a log probability, with no entropy to bound it: an action sunk deeper could not come back
+FLOOR = -100.0  # of a log probability: an action sunk deeper could not come back in time
 
 
 class AdaptiveSteps:
@@ -58,8 +58,7 @@ class AdaptiveSteps:
         """The next log policy. `population` (..., states) is the policy's own; the rest are (..., states, actions)."""
         logits = self._step(*map(self._view, (log_policy, policy, q, population)))
         self.taken += 1
-        stepped = (torch.from_numpy(logits) if self._xp is np else logits).log_softmax(-1)
-        return stepped if self.lam else stepped.clamp_(min=FLOOR)
+        return (torch.from_numpy(logits) if self._xp is np else logits).log_softmax(-1).clamp_(min=FLOOR)
 
     def _step(self, log_policy: Array, policy: Array, q: Array, population: Array) -> Array:
         self._record(log_policy, _centred(q - self.lam * log_policy if self.lam else q, policy), policy)
@@ -68,9 +67,12 @@ class AdaptiveSteps:
         products = _products(self._rows, (weights[..., None] * policy).reshape(-1))
         self._adapt(products, log_policy)
         shares = self._xp.asarray(self._combine(products), dtype=self._rows.dtype, device=self._rows.device)
-        logits = log_policy + (shares @ self._rows).reshape(log_policy.shape)
+        logits = log_policy / -2
+        logits += RISE
         # The weights hardly see a rare action, so the fit could throw it to the top unawares.
-        return self._xp.minimum(logits, log_policy / 2 + RISE, out=logits)
+        self._xp.minimum(logits, (shares @ self._rows).reshape(log_policy.shape), out=logits)
+        logits += log_policy  # in place, since a large game's time goes to fresh memory
+        return logits
 
     def _record(self, log_policy: Array, advantage: Array, policy: Array) -> None:
         if self.taken:

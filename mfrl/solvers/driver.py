@@ -71,16 +71,16 @@ def run(problem: Problem, settings: SolveSettings, observer: Observer) -> Soluti
     unaveraged = settings.iterations - math.ceil(settings.average * settings.iterations)
     reported = previous = problem.start
     kept: Solution | None = None
+    keep_best = problem.keep_best and not settings.average
     for iteration, latest in enumerate(problem.iterates(observer.fitting), start=1):
         reported = _average(reported, latest, iteration - unaveraged)
         if iteration % problem.check_every == 0 or iteration in (1, settings.iterations):
             solution = problem.judge(reported, iteration)
             observer.checked(solution, previous, latest)
-            if not (
-                kept and problem.keep_best and not settings.average and kept.exploitability < solution.exploitability
-            ):
+            residual = solution.gaps.residual
+            solved = residual + problem.margin <= solution.tolerance and not settings.average
+            if kept is None or solved or not keep_best or residual <= kept.gaps.residual:
                 kept = solution
-            solved = solution.gaps.residual + problem.margin <= solution.tolerance and not settings.average
             if solved or iteration == settings.iterations:
                 break
         previous = latest

@@ -11,6 +11,7 @@ from mfrl.solvers import baselines
 from mfrl.solvers.config import NeuralSettings, PlainSettings, SampledSettings, SolveSettings
 from mfrl.solvers.descent import Played, mirror_descent
 from mfrl.solvers.exact import Exact
+from mfrl.solvers.keys import takes_mirror_steps
 from mfrl.solvers.mdp import settle
 from mfrl.solvers.metrics import Profile, measure
 from mfrl.solvers.neural import ActorCritic
@@ -26,7 +27,7 @@ COARSEST_TOLERANCE = 1e-3  # that rounding may excuse
 
 
 class StationaryProblem:
-    margin, keep_best, dtype = 0.0, False, torch.float64
+    margin, dtype = 0.0, torch.float64
 
     def __init__(self, game: FiniteGame | ContinuousGame, settings: SolveSettings) -> None:
         # A generous count of the bytes that an agent's state, features and activations take.
@@ -36,6 +37,8 @@ class StationaryProblem:
         self.steps = None if settings.chosen_schedule == "adaptive" else settings.step_sizes(game.lam)
         self.game, self.model, self.settings = game, finite_model(game), settings
         self.start = Profile(self.model.uniform_population(), self.model.uniform_policy())
+        # Choosing by the true game's gaps would flatter a solver that sees it through an embedding.
+        self.keep_best = self.steps is None and takes_mirror_steps(settings) and settings.embedding.name == "identity"
         self.check_every = settings.check_every or CHECK_EVERY
 
     def iterates(self, log: Log) -> Iterator[Profile]:
