@@ -1,4 +1,4 @@
-"""Online mirror descent (Perolat et al., 2021), for stationary games and those with a horizon."""
+"""Online mirror descent, for stationary games and those with a horizon."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
