@@ -17,7 +17,7 @@ from mfrl.games.moves import DenseMoves, EachMoves, Moves, SparseMoves, checked_
 
 Array = Tensor | ArrayLike
 CPU = torch.device("cpu")
-TABLES_HELD = 16  # float64 tables (times, states, actions) that a solver holds at once, its history included
+TABLES_HELD = 18  # float64 tables (times, states, actions) that a solver holds at once, its history included
 
 
 class HorizonGame:
