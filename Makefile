@@ -2,9 +2,10 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 VENV ?= .venv
+EXTRAS ?= test,peers
 BIN := $(VENV)/bin
 
-.PHONY: train test test-oldest lint wheel-check benchmark gpu-benchmark study champion
+.PHONY: train test test-oldest lint wheel-check benchmark solver-benchmark gpu-benchmark study champion
 
 train: $(VENV)/.installed
 	$(BIN)/mfrl train $(ARGS)
@@ -15,7 +16,7 @@ test: $(VENV)/.test
 test-oldest:
 	mkdir -p build
 	sed -nE '/torch/!s/^    "([a-z-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml > build/oldest.txt
-	PIP_CONSTRAINT=$(CURDIR)/build/oldest.txt $(MAKE) test VENV=build/oldest
+	PIP_CONSTRAINT=$(CURDIR)/build/oldest.txt $(MAKE) test VENV=build/oldest EXTRAS=test
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
@@ -27,6 +28,9 @@ wheel-check: $(VENV)/.test
 
 benchmark: $(VENV)/.test
 	for name in engine pettingzoo_views training scale; do $(BIN)/python benchmarks/$$name.py || exit; done
+
+solver-benchmark: $(VENV)/.test
+	for name in solver_mfglib solver_master; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 gpu-benchmark: $(VENV)/.test
 	$(BIN)/python benchmarks/gpu.py
@@ -48,5 +52,5 @@ $(VENV)/.installed: pyproject.toml $(VENV)/.torch
 	touch $@
 
 $(VENV)/.test: pyproject.toml $(VENV)/.torch
-	$(BIN)/pip install --quiet --editable ".[test]"
+	$(BIN)/pip install --quiet --editable ".[$(EXTRAS)]"
 	touch $@ $(VENV)/.installed

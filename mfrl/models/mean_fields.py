@@ -98,7 +98,7 @@ class MeanAction(Counted):
         return joined(self.shares(neighbours))
 
 
-class Population(nn.Module):
+class TypeEmbedding(nn.Module):
     """Learned features for each type of neighbour. The encoder runs once per type, not once per neighbour."""
 
     types: Tensor
@@ -118,9 +118,9 @@ class EmbeddingSettings(BaseSettings):
     rank_penalty: pydantic.NonNegativeFloat
 
 
-class Populations(nn.ModuleList):
+class Embeddings(nn.ModuleList):
     def __init__(self, settings: EmbeddingSettings, spec: Spec) -> None:
-        super().__init__(Population(types, settings.size) for types in spec.neighbour_types)
+        super().__init__(TypeEmbedding(types, settings.size) for types in spec.neighbour_types)
         self.rank_penalty, self.size = settings.rank_penalty, settings.size * len(self)
 
     def forward(self, weights: list[Tensor]) -> Tensor:
@@ -141,7 +141,7 @@ class LearnedEmbedding(Counted):
 
     def __init__(self, settings: Any, spec: Spec) -> None:
         super().__init__(settings, spec)
-        self.populations = Populations(settings, spec)
+        self.populations = Embeddings(settings, spec)
         self.size = self.populations.size
 
     @classmethod
@@ -193,7 +193,7 @@ class LearnedIntention(Intention):
 
     def __init__(self, settings: Any, spec: Spec) -> None:
         super().__init__(settings, spec)
-        self.populations = Populations(settings, spec)
+        self.populations = Embeddings(settings, spec)
         self.size = self.populations.size + 1
 
     def embed(self, weights: list[Tensor]) -> Tensor:

@@ -1,6 +1,7 @@
 """A run's directory, which one process at a time may write."""
 
 import json
+import os
 import secrets
 import time
 from collections.abc import Container, Iterator, Mapping
@@ -55,7 +56,7 @@ class RunDirectory:
 
     def refuse_to_replace(self, *names: str) -> None:
         for name in names:
-            if (self.path / name).exists():
+            if os.path.lexists(self.path / name):
                 raise InputError(f"{self.path} already holds {name}: choose another directory")
 
     def write_config(self, config: Mapping[str, Any]) -> None:

@@ -1,5 +1,8 @@
-"""Solvers for the stationary mean-field games of `mfrl.games`."""
+"""Solvers for the mean-field games of `mfrl.games`."""
 
-from mfrl.solvers.driver import Solution, solve
+from mfrl.solvers.driver import solve
+from mfrl.solvers.master_policy import MasterPolicy, load
+from mfrl.solvers.problem import Solution
+from mfrl.solvers.scoring import exploitability
 
-__all__ = ["Solution", "solve"]
+__all__ = ["MasterPolicy", "Solution", "exploitability", "load", "solve"]

@@ -16,7 +16,7 @@ from mfrl.solvers.single_loop import choose_players
 WITNESSES = 512  # the sample of agents that stands for the population when the game itself is asked
 
 
-class ActorCritic:
+class NeuralEvaluation:
     """The population is a set of agents. With a `reward_model`, rewards depend on it only through its embedding.
 
     In each network Adam trains the hidden layers, and least squares the linear head. By Adam alone the critic lags
