@@ -87,7 +87,7 @@ def test_a_sweep_takes_a_plugin_and_its_runs_ask_for_it(tmp_path):
     sweep = "--multirun", "hydra/launcher=joblib", "env=siege", "algo.mean_field.kind=attention,intention"
     both = f"plugins=[{EXAMPLES}/siege.py,{EXAMPLES}/attention.py]"
     assert (done := run("train", both, *sweep, *BRIEF, "steps=200", "run_dir=sweep")).returncode == 0, done.stderr
-    assert "add plugins=[attention]" in run("train", "resume=sweep/0").stderr
+    assert "add plugins=[attention,siege]" in run("train", "resume=sweep/0").stderr
     assert "add plugins=[attention]" in run("evaluate", "players=[sweep/0,sweep/1]").stderr
 
 

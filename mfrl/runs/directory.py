@@ -20,6 +20,7 @@ CONFIG = "config.yaml"
 POLICY = "policy.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 SUMMARY = "summary.json"
+RUN_FILES = (CONFIG, POLICY, CHECKPOINT, SUMMARY)
 
 
 class RunDirectory:
@@ -30,10 +31,10 @@ class RunDirectory:
     @contextmanager
     def create(cls, path: str | Path, *outputs: str) -> Iterator[Self]:
         """Hold a directory that has no run in it yet, nor any of the further `outputs` that will be written."""
+        files = (*RUN_FILES, *outputs)
+        cls(Path(path).expanduser()).refuse_to_replace(*files)  # before the lock leaves a file there
         with cls.hold(path) as run:
-            if any((run.path / name).exists() for name in (CONFIG, POLICY, CHECKPOINT, SUMMARY)):
-                raise InputError(f"{path} already holds a run: choose another run_dir (mfrl train resume=DIR goes on)")
-            run.refuse_to_replace(*outputs)
+            run.refuse_to_replace(*files)
             yield run
 
     @classmethod
@@ -57,7 +58,8 @@ class RunDirectory:
     def refuse_to_replace(self, *names: str) -> None:
         for name in names:
             if os.path.lexists(self.path / name):
-                raise InputError(f"{self.path} already holds {name}: choose another directory")
+                held = f"a run, with its {name}" if name in RUN_FILES else name
+                raise InputError(f"{self.path} already holds {held}: choose another directory")
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         write_text(

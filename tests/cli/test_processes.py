@@ -69,7 +69,7 @@ def assert_same(one, other):
 
 def test_a_run_killed_again_and_again_ends_with_the_same_weights(start, cli, tiny, tmp_path):
     """Each life is a fork, which spares twenty imports. Every fourth kill waits for a save to be under way."""
-    options = [*tiny, "algo=mfq", "workers=1", "steps=80000", "checkpoint_seconds=0"]
+    options = [*tiny, "algo=mfq", "algo.mean_field.waves=2", "workers=1", "steps=80000", "checkpoint_seconds=0"]
     cli("train", *options, "run_dir=whole", "checkpoint_seconds=60")
     run, moments, during_saves = tmp_path / "killed", random.Random(0), 0
     for life in range(20):
@@ -103,7 +103,7 @@ def test_a_signal_saves_and_stops(start, tiny, tmp_path, number, workers):
 
 @pytest.mark.parametrize("algo", ["mfq", "mffp"])
 def test_two_ranks_share_weights_not_worlds_and_resume_exactly(start, tiny, tmp_path, algo):
-    options = [*tiny, f"algo={algo}", "steps=30000"]
+    options = [*tiny, f"algo={algo}", "algo.mean_field.waves=2", "steps=30000"]
     assert finish(start(*TORCHRUN, *options, "run_dir=whole")).count("Trained for") == 1
     saved = checkpoint(tmp_path / "whole")
     assert saved["0/learner0.steps"] > 50

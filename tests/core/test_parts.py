@@ -117,7 +117,7 @@ def test_two_ideas_are_not_seeds_of_one(cli, tiny):
     assert len(json.loads(Path("out/results.json").read_text())["groups"]) == 2
 
 
-@mfrl.register("bandit")
+@mfrl.register("pick_an_arm")
 class Bandit(Worlds):
     """Everyone earns 1 for pulling the arm `best`."""
 
@@ -149,5 +149,5 @@ class Bandit(Worlds):
 
 
 def test_an_environment_of_ones_own_trains(cli):
-    cli("train", "env=bandit", "env.best=2", "algo=mfq", "worlds=4", "cycles=300", "workers=1", "run_dir=run")
+    cli("train", "env=pick_an_arm", "env.best=2", "algo=mfq", "worlds=4", "cycles=300", "workers=1", "run_dir=run")
     assert json.loads(Path("run/summary.json").read_text())["right"] > 0.9

@@ -52,7 +52,7 @@ def test_a_scenario_needs_only_a_name_and_units():
         ({"map_size": 9000, "worlds": 10**5}, "GB of memory needed"),
         ({"worlds": 0}, "worlds=0"),
         ({"mapsize": 20}, "unknown key env.mapsize"),
-        ({"reward_changes": {"kil": 1}}, "unknown key reward_changes.kil"),
+        ({"reward_changes": {"kil": 1}}, "unknown key env.reward_changes.kil"),
         ({"device": "tpu"}, "device=tpu"),
     ],
 )

@@ -140,7 +140,7 @@ def test_a_master_run_loads_and_has_logged_its_own_exploitability(command, tmp_p
 def test_a_users_file_is_never_replaced(name, command, tmp_path):
     (tmp_path / "run").mkdir()
     (tmp_path / "run" / name).write_text("mine")
-    with pytest.raises(SystemExit, match=f"already holds {name}"):
+    with pytest.raises(SystemExit, match=f"already holds .*{name}"):
         command()
     assert [(path.name, path.read_text()) for path in (tmp_path / "run").iterdir()] == [(name, "mine")]
 
