@@ -34,6 +34,7 @@ if __name__ == "__main__":
         for algo in ("mfq", "mfac"):
             results = [np.array([train(game, algo, kind, seed) for seed in range(100, 104)]).T for kind in KINDS]
             cells = [
-                f"{paid.mean():.3g} ± {paid.std(ddof=1):.1g} ({seconds.mean():.0f} s)" for paid, seconds in results
+                f"{paid.mean():.3g} ± {float(f'{paid.std(ddof=1):.1g}'):g} ({seconds.mean():.0f} s)"
+                for paid, seconds in results
             ]
             print(f"| {game} | {algo} | {' | '.join(cells)} |", flush=True)

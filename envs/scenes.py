@@ -90,8 +90,9 @@ class SceneObservation(Observation):
         column = (observer.first_type + self.known.clamp(min=0)).view(-1)
         if observer.linked and scene.links is not None:
             agent, other = scene.links
-            cell = column.take(other).add_(agent, alpha=types)
-            return counted.new_zeros(len(column) * types).scatter_add_(0, cell, counted.take(other)).view(-1, types)
+            cell = column.index_select(0, other).add_(agent, alpha=types)
+            counts = counted.new_zeros(len(column) * types)
+            return counts.scatter_add_(0, cell, counted.index_select(0, other)).view(-1, types)
         world = torch.arange(len(self.known), device=column.device)[:, None]
         team = (world * observer.teams + observer.team).view(-1)
         totals = counted.new_zeros(len(world) * observer.teams * types).scatter_add_(0, team * types + column, counted)

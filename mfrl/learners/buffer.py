@@ -10,6 +10,7 @@ from mfrl.core.errors import InputError
 from mfrl.core.machine import require_memory
 from mfrl.envs.observers import Inputs, Observer
 from mfrl.models.acting import Pass
+from mfrl.models.mean_fields import joined
 
 FEWEST_STEPS = 2
 
@@ -69,17 +70,18 @@ class StepBuffer:
     def add(self, passes: Sequence[Pass], by_slot: Mapping[str, Tensor]) -> None:
         """One step: what the model saw and chose, and of the fields that come as (W, N), those that it keeps."""
         self.added += 1
-        step = {name: field[self.newest] for name, field in self.fields.items()}
+        newest = self.newest
+        step = {name: field[newest] for name, field in self.fields.items() if field.numel()}
         for name in by_slot.keys() & step.keys():
             torch.index_select(by_slot[name].reshape(-1), 0, self.slots, out=step.pop(name))
         if passes:
-            rows = torch.cat([each.rows for each in passes])
+            rows = joined([each.rows for each in passes], 0)
             # A gather is far faster than a scatter. The dead get a copy of the first row, which nobody learns from.
             place = rows.new_zeros(by_slot["acted"].numel()).put_(rows, torch.arange(len(rows), device=rows.device))
-            source = place.take(self.slots)
+            source = place.index_select(0, self.slots)
             columns = [{**each.inputs._asdict(), "choice": each.choice, **each.recorded} for each in passes]
-            for name in columns[0]:
-                torch.index_select(torch.cat([each[name] for each in columns]), 0, source, out=step.pop(name))
+            for name in columns[0].keys() & step.keys():
+                torch.index_select(joined([each[name] for each in columns], 0), 0, source, out=step.pop(name))
         for unwritten in step.values():
             unwritten.zero_()
 

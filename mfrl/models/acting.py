@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from mfrl.envs.observers import Inputs, Neighbourhood, Observation
+from mfrl.models.mean_fields import joined
 from mfrl.models.model import Model
 
 CHUNK = {"cpu": 2**12, "cuda": 2**20}  # rows per pass through a model, which bounds memory
@@ -65,14 +66,14 @@ def decide(
         for made in latest if turn + 1 < plan.iterations * plan.waves else ():
             observation.announce(made.rows, made.choice)
     for own in filter(None, passes):
-        choices.put_(torch.cat([made.rows for made in own]), torch.cat([made.choice for made in own]))
+        choices.put_(joined([made.rows for made in own], 0), joined([made.choice for made in own], 0))
     return Decision(observation.actions(choices), order, passes)
 
 
 def _queue(slots: Tensor, alive: Tensor, order: Tensor | None, random: torch.Generator) -> Tensor:
     """Those who choose. With `order`, they are shuffled, and their places are noted there."""
     # The CPU skips the dead. A GPU does not, so that shapes stay fixed and the host need not wait.
-    rows = slots if alive.is_cuda else slots[alive.take(slots)]
+    rows = slots if alive.is_cuda else slots.masked_select(alive.reshape(-1).index_select(0, slots))
     if order is not None:
         rows = rows[torch.randperm(len(rows), generator=random, device=rows.device)]
         order.put_(rows, torch.arange(len(rows), device=rows.device))
@@ -89,7 +90,9 @@ def _choose(model: Model, observation: Observation, rows: Tensor, wave: int, ran
         model.blame(inputs)
         raise FloatingPointError("the policy is not finite: look for huge rewards, or try a lower algo.learning_rate")
     recorded = {name: getattr(estimates, name)[:count] for name in model.recorded}
-    return Pass(rows, Inputs(*(part[:count] for part in inputs)), sample(policy, random), recorded)
+    return Pass(
+        rows, Inputs(*(part[:count] for part in inputs)) if padding else inputs, sample(policy, random), recorded
+    )
 
 
 def sample(policy: Tensor, random: torch.Generator) -> Tensor:

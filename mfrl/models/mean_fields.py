@@ -76,7 +76,8 @@ class Counted(MeanField):
 
     def shares(self, counts: Tensor) -> list[Tensor]:
         """Zero where there are no neighbours."""
-        return [own / own.sum(1, keepdim=True).clamp(min=1) for own in counts.split(self.widths, 1)]
+        populations = counts.split(self.widths, 1) if len(self.widths) > 1 else [counts]
+        return [own / own.sum(1, keepdim=True).clamp(min=1) for own in populations]
 
 
 @register("action")
@@ -203,5 +204,6 @@ class LearnedIntention(Intention):
         return self.populations.penalty()
 
 
-def joined(parts: list[Tensor]) -> Tensor:
-    return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+def joined(parts: list[Tensor], axis: int = 1) -> Tensor:
+    """`torch.cat`, with no copy of a single part."""
+    return torch.cat(parts, axis) if len(parts) > 1 else parts[0]

@@ -100,10 +100,12 @@ class Model(nn.Module, ABC):
             field = self.mean_field(observation, neighbours)
             field = field if isinstance(field, Field) else Field(field)
             self.mean_field.check_shape(field.vector, rows, self.mean_field.size)
-            vector = self.field(field.vector.to(dtype))
+            vector = field.vector.to(dtype)
+            vector = self.field(vector) if self.field else vector
             hidden = self.network(observation, vector[:, :0] if self.field_is_late else vector)
             self.network.check_shape(hidden, rows, self.network.size)
-            judged = self.critic(torch.cat([hidden, vector], 1) if self.field_is_late else hidden)
+            judged = torch.cat([hidden, vector], 1) if self.field_is_late else hidden
+            judged = self.critic(judged) if self.critic else judged
         scores = None
         if self.scorer:
             promised = None if self.field_is_late else field.promised

@@ -76,7 +76,8 @@ class Feedforward(Network):
         self.size = self.trunk.size
 
     def forward(self, observation: Tensor, field: Tensor) -> Tensor:
-        parts = [self.features(observation[:, self.pixels :])]
+        rest = observation[:, self.pixels :] if self.image else observation
+        parts = [self.features(rest) if self.features else rest]
         if self.image:
             parts.append(self.image(observation[:, : self.pixels]))
         return self.trunk(joined([*parts, field] if field.shape[1] else parts))

@@ -108,7 +108,7 @@ class Trainer:
                 so_far = progress.agent_steps + int(acted.sum()) * ranks, time.perf_counter() - started
                 if self.config.budget.spent(*so_far, progress.games + int(games) * ranks, self.cycles) >= 1:
                     break
-        fresh = [acted.take(learner.buffer.slots).sum() for learner in self.learners]
+        fresh = [acted.view(-1).index_select(0, learner.buffer.slots).sum() for learner in self.learners]
         return torch.stack([acted.sum(), games, *fresh]).tolist()
 
     def _step(self) -> Tensor:

@@ -109,7 +109,7 @@ def test_the_learned_policy_has_the_exact_order_parameter_of_a_small_torus(algo,
     energy = -0.5 * (spins * spins[:, around].sum(2)).sum(1) / 2  # each bond once
     exact = float((-energy / temperature).softmax(0) @ spins.mean(1).abs())
 
-    settings = f"env.size={size}", f"env.temperature={temperature}", "algo.reuse=0.4"
+    settings = f"env.size={size}", f"env.temperature={temperature}", "algo.reuse=1"
     mfrl.train("ising", *settings, algo=algo, cycles=800, worlds=120, run_dir=tmp_path)
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert summary["order_parameter"] == pytest.approx(exact, abs=0.02)
