@@ -12,7 +12,7 @@ from mfrl.evaluation.standings import Score, Standings
 
 LEGEND = "Row's score against column, in %, with its 95% interval. A draw counts half."
 LONE_SEED = "A method with one seed has no interval."
-CELL_WIDTH, NAME_WIDTH = 15, 24  # in characters; the first with its padding
+NAME_WIDTH, MARGINS = 24, 16  # in characters; the second is for the rank, the rating and their padding
 
 
 def _cell(score: Score, gap: str) -> str:
@@ -30,10 +30,11 @@ def tables(standings: Standings, width: int) -> Iterator[Table]:
     """As many as it takes to show every column whole in `width` characters."""
     names = list(standings.ratings)
     name_width = min(max(len("player"), *map(len, names)), NAME_WIDTH)
-    at_once = max((width - name_width - 18) // CELL_WIDTH, 1)
+    cell_width = 2 + max(len(_cell(score, " ")) for row in standings.scores.values() for score in row.values())
+    at_once = max((width - name_width - MARGINS) // max(cell_width, 6), 1)
     for first in range(0, len(names), at_once):
         columns = names[first : first + at_once]
-        table = Table("", "player", "rating", box=SIMPLE_HEAD)
+        table = Table("", "player", "rating", box=SIMPLE_HEAD, padding=(0, 1, 0, 0))
         table.columns[1].overflow, table.columns[1].max_width = "fold", name_width
         for rank in range(first + 1, first + len(columns) + 1):
             table.add_column(f"v {rank}", no_wrap=True)

@@ -56,6 +56,9 @@ def plan(request: Request, objects: dict[str, Any] | None = None) -> Plan:
 
 def _new(request: Request, objects: dict[str, Any]) -> TrainConfig:
     values = {key: value for key, value in request.values.items() if key not in ("resume", "default_mean_field")}
+    for section in ("algo", "algo.mean_field", "network", "self_play", "env"):
+        if not isinstance(lookup(values, section), dict):
+            raise InputError(f"{section}={lookup(values, section)!r}: it should hold keys")
     inherited = _inherit(values, request) if values["init_from"] else set()
 
     def was_chosen(key: str) -> bool:
@@ -69,10 +72,11 @@ def _new(request: Request, objects: dict[str, Any]) -> TrainConfig:
         wants_a_pool = any(map(request.chose, POOL_KEYS))
         values["self_play"] = self_play | {"past_share": USUAL_PAST_SHARE if wants_a_pool else 0}
     values["env"] = values["env"] | dict.fromkeys(objects, PYTHON_OBJECT)
+    rivals = self_play["rivals"] if isinstance(self_play["rivals"], list) else ()
     named: list[Any] = [
         (registry, lookup(values, registry.key)) for registry in (MEAN_FIELDS, NETWORKS, LEARNERS, REWARDS)
     ]
-    named += [(ENVIRONMENTS, values["env"].get("name")), *((PLAYERS, name) for name in values["self_play"]["rivals"])]
+    named += [(ENVIRONMENTS, values["env"].get("name")), *((PLAYERS, name) for name in rivals)]
     values["parts"] = [origin for registry, name in named if (origin := registry.origin(str(name)))]
     values["run_dir"] = values["run_dir"] or str(fresh_path())
     return parse(TrainConfig, values).holding(objects)

@@ -102,6 +102,8 @@ def test_the_papers_experiment(cli):
         ("device=cuda:64", "device=cuda:64, but PyTorch finds"),
         ("init_from=nowhere", "nowhere holds no policy"),
         ("resume=nowhere", "nowhere holds no run"),
+        ("self_play=null", "self_play=None: it should hold keys"),
+        ("self_play.rivals=3", "self_play.rivals=3"),
         ("seed", "seed"),
         ("seed=${nothing}", "nothing"),
     ],
