@@ -163,7 +163,7 @@ class ActorCritic(Learner):
         unused = super().unused_keys()
         if self.settings.mirror:
             unused["algo.clip"] = "algo.mirror takes the place of the clipped ratio"
-        if self.settings.mirror and self.settings.mirror.estimate == "critic":
+        if self.settings.sharing.weight and self.settings.mirror and self.settings.mirror.estimate == "critic":
             unused["algo.sharing"] = "algo.mirror.estimate=critic takes no advantage from samples"
         if not self.settings.sharing.weight:
             unused |= dict.fromkeys(("algo.sharing.after", "algo.sharing.warm_up"), "algo.sharing.weight is 0")
