@@ -26,6 +26,8 @@ def prepare(override: str) -> str:
     key, equals, value = override.partition("=")
     if key in PATH_KEYS and value != "null":
         return f"{key}={quoted(value)}"
+    if key in ("env", "algo", "experiment", "self_play") and re.fullmatch(r"null|true|false|[\d.]+", value):
+        return f"{key}={quoted(value)}"  # Hydra crashes on a group's option that is not text
     if key in LISTS_OF_PATHS and re.fullmatch(r"\[[^\[\]'\"]+\]", value):
         return f"{key}=[{','.join(quoted(name.strip()) for name in value[1:-1].split(','))}]"
     return f"++{override}" if equals and key.startswith(OPEN_SECTIONS) else override
