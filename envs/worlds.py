@@ -61,7 +61,6 @@ class Worlds(Part, ABC):
     team: Tensor  # int64 (N,), an index into team_names
     team_names: Sequence[str] = ("agent",)
     action_counts: Tensor  # int64 (N,)
-    own_neighbours: Callable | None = None  # a user's function that says who is a neighbour
 
     def __init__(self, settings: Any, worlds: int, device: torch.device, seed: int | None) -> None:
         self.settings, self.device = settings, device
