@@ -11,7 +11,8 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: runs/sweep-${now:%Y%m%d-%H%M%S}
+    dir: ${sweep_directory:runs/sweep-${now:%Y%m%d-%H%M%S}}  # unless run_dir or out names one
+    subdir: ${job_name:}
   job:
     chdir: false
   help:

@@ -4,11 +4,13 @@ defaults:
   - env: battle
   - _self_
 
-players: [champion, rush]  # run directories, champion, the bots random, hold and rush, or players from plugins
+# Runs, policy files, MODULE:NAME, champion, the bots random, hold and rush, or players from plugins.
+players: [champion, rush]
+kinds: {}  # in a PettingZoo environment, kinds of agent that always have one player, as in kinds.deer=random
 seed: 0
 device: auto
-env:  # the standard start, and games long enough to finish
+env:  # games long enough to finish
   max_cycles: 300
   rewards: scenario
-  jitter: 0
+  jitter: 4  # 0: the standard start
   scatter: 0

@@ -10,6 +10,8 @@ seed: 0
 run_dir: null     # null: a new directory under runs/
 resume: null      # a run to go on with, exactly where it stopped
 init_from: null   # a run whose weights this one starts from
+opponents: []     # players to train against, in place of self-play
+snapshots: 0      # policies to keep on the way, evenly spaced over the budget
 
 # The budget. Training stops at the first one that is spent; with none given, default_budget applies.
 steps: null       # agent-steps
@@ -42,6 +44,7 @@ network:
   critic_hidden: []
   # Encoders ahead of `hidden`, for each kind of input. An empty one passes its input on.
   convolutions: []  # [channels, kernel, stride] each; or auto, which suits the image
+  pad: true         # so that strides leave no pixel out
   image_hidden: []
   feature_hidden: []
   field_hidden: []
@@ -55,5 +58,6 @@ self_play:
   seats: 1          # past selves in play at a time
 
 checkpoint_seconds: 60
-report_seconds: 15  # between games against the bots, at least
-final_cycles: 300   # the longest game against a bot; with no bots, the steps that the final figures are means over
+report_seconds: 15  # between reports, at least. With a budget of steps alone, it paces only the pictures
+# The longest game of a report; with no bots, the steps that the final figures are means over. 0: no final report.
+final_cycles: 300

@@ -40,6 +40,14 @@ class Neighbourhood(Settings):
         return self.form == "intentions" or self.waves > 1
 
 
+class ActionLayout(NamedTuple):
+    """An action that is more than one choice. Its mask has `options` columns for each part, and one for each real."""
+
+    parts: int
+    options: int
+    reals: int
+
+
 @dataclass(frozen=True)
 class Spec:
     """What a model needs to know of its inputs and outputs."""
@@ -54,6 +62,7 @@ class Spec:
     neighbour_scale: float = 1.0
     aimed: bool = False  # intentions have a column for each of the agent's own choices: the claims on its cell
     targets: int = 0  # how many choices, the last ones, strike a target whose remaining hits are known
+    layout: ActionLayout | None = None  # with one, a choice is float32 (parts + reals), and counts come as means
     teams: tuple["Spec", ...] = ()  # where teams see different things: each one's own, which are the first features
 
     def each(self, models: int) -> tuple["Spec", ...]:

@@ -15,7 +15,7 @@ class Scene(NamedTuple):
 
     features: Tensor  # (W, N, F)
     action_mask: Tensor  # bool (W, N, A)
-    last_action: Tensor  # int64 (W, N), or -1 for an agent that has not acted yet
+    last_action: Tensor  # int64 (W, N), or -1 for an agent that has not acted yet. With a layout: choices, or NaN
     present: Tensor  # bool (W, N): in the game, and so somebody's neighbour
     acting: Tensor  # bool (W, N): the others' last actions stand in this step
     links: Tensor | None = None  # int64 (2, E): each agent and a neighbour of it, as slots, sorted by agent
@@ -63,9 +63,12 @@ class SceneObservation(Observation):
     def __init__(self, observer: SceneObserver, scene: Scene) -> None:
         super().__init__(scene.features, scene.action_mask)
         self.observer, self.scene = observer, scene
-        this_step = observer.neighbourhood is not None and observer.neighbourhood.this_step
-        self.known = scene.last_action.masked_fill(scene.acting, -1) if this_step else scene.last_action.clone()
+        self.known = self._known(observer.neighbourhood is not None and observer.neighbourhood.this_step)
         self._counts: Tensor | None = None
+
+    def _known(self, this_step: bool) -> Tensor:
+        last = self.scene.last_action
+        return last.masked_fill(self.scene.acting, -1) if this_step else last.clone()
 
     def announce(self, rows: Tensor, choices: Tensor) -> None:
         known = self.known.view(-1)
@@ -99,10 +102,10 @@ class SceneObservation(Observation):
         return totals.view(-1, types).index_select(0, team).scatter_add_(1, column[:, None], -counted[:, None])
 
     def _each(self, rows: Tensor, most: int) -> Tensor:
-        """int8 (B, most, D): 1, the neighbour's team one-hot, and its action one-hot if that is known."""
+        """(B, most, D): 1, the neighbour's team one-hot, and its action."""
         observer, scene, agents = self.observer, self.scene, self.known.shape[1]
         if observer.linked and scene.links is not None:
-            agent, other = torch.nn.functional.pad(scene.links, (0, 1), value=self.known.numel())
+            agent, other = torch.nn.functional.pad(scene.links, (0, 1), value=scene.present.numel())
             places = torch.searchsorted(agent, rows)[:, None] + torch.arange(most, device=rows.device)
             places.clamp_(max=len(agent) - 1)
             slot = torch.where(agent[places] == rows[:, None], other[places], -1)
@@ -111,5 +114,9 @@ class SceneObservation(Observation):
             slot = torch.where(mates < 0, -1, (rows - rows % agents)[:, None] + mates)
         real = ((slot >= 0) & scene.present.take(slot))[..., None]
         team = observer.team[slot % agents, None] == torch.arange(observer.teams, device=rows.device)
-        action = self.known.take(slot)[..., None] == torch.arange(observer.spec.actions, device=rows.device)
-        return (torch.cat([real, team, action], 2) & real).to(torch.int8)
+        return torch.cat([real, team, self._coded(slot)], 2) * real
+
+    def _coded(self, slot: Tensor) -> Tensor:
+        """(..., A): the action of each of `slot`, or zeros if it is not known."""
+        actions = torch.arange(self.observer.spec.actions, device=slot.device)
+        return (self.known.take(slot)[..., None] == actions).to(torch.int8)

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from mfrl.core.errors import InputError
@@ -27,7 +28,7 @@ ENVIRONMENTS: Registry["Worlds"] = Registry(
     "mfrl.envs.repeated.squeeze",
     "mfrl.envs.pettingzoo.adapter",
 )
-Metrics = dict[str, tuple[Tensor, Tensor | int]]  # each one's total, and the count that the total is over
+Metrics = dict[str, tuple[Tensor | float, Tensor | int]]  # each one's total, and the count that the total is over
 Description = Mapping[str, Any]  # what a policy keeps of the worlds that it trained in, as plain data
 # From an observation, the agents to play, bool (1, N), and each one's team (N,), to their actions (1, N).
 Chooser = Callable[[Observation, Tensor, Tensor], Tensor]
@@ -47,11 +48,30 @@ class RemoteGame(Protocol):
         """Actions by name."""
 
 
+class Named(Protocol):
+    """The worlds as a player that is written against PettingZoo sees them. `agents` are indices into N."""
+
+    def cycles(self) -> list[int]:
+        """How many steps each world's game has lasted."""
+
+    def reset_arguments(self, world: int) -> dict[str, Any]: ...
+
+    def observations(self, world: int, agents: list[int]) -> dict[Any, Any]: ...
+
+    def stacked(self, slots: Tensor) -> Tensor:
+        """The observations of `slots`, which index W * N in order, along one axis."""
+
+    def choices(self, agents: list[int], actions: list[Any]) -> NDArray:
+        """`actions` as the worlds take them. One that does not exist is refused."""
+
+
 class Worlds(Part, ABC):
     registry = ENVIRONMENTS
     family: ClassVar[str] = ""  # the built-in environment whose policies can play here
     opposed: ClassVar[bool] = False  # two like teams play against each other, so a player can take either side
     bots: ClassVar[tuple[str, ...]] = ()  # players to report against, the strongest last
+    has_champion = False  # the shipped champion was trained here, and so is the one to measure against
+    is_pettingzoo: ClassVar[bool] = False  # it steps copies of a PettingZoo environment, in Python
     restorable: ClassVar[bool] = True  # `state_dict` holds the games in play. If not, they restart when a run resumes
     tuning: ClassVar[str] = "general"  # for a user's environment, the files of conf/tuning/ that it takes
     training_keys: ClassVar[tuple[str, ...]] = ()  # settings that only conf/ reads, and hands to the learner
@@ -110,7 +130,15 @@ class Worlds(Part, ABC):
         """`given` has the arguments of `Policy.reset`, and its `neighbours`."""
         raise InputError("this policy is for the batched worlds alone: play it with policy.player(worlds)")
 
+    def by_name(self, options: Mapping[str, Any]) -> Named:
+        """`options` are a player's `env_options`."""
+        raise InputError(f"{self.label()} has no agents' names, so a player of your own there should subclass Player")
+
     # How a policy is scored and drawn.
+
+    def deal(self, which: Tensor, seeds: Sequence[int]) -> None:
+        """`restart`, with the games that PettingZoo's `reset` would give for `seeds`, one for each marked world."""
+        self.restart(which)
 
     def metrics(self) -> Metrics:
         """For the dashboard, after a step. The final report has their means."""
@@ -168,6 +196,12 @@ class Worlds(Part, ABC):
         """Pass the step through torch.compile, where that helps. The first steps are then slow."""
 
     # For loops of one's own.
+
+    def blank_actions(self) -> Tensor:
+        return torch.zeros_like(self.alive, dtype=torch.int64)
+
+    def random_actions(self, random: torch.Generator) -> Tensor:
+        return (torch.rand(self.alive.shape, generator=random, device=self.device) * self.action_counts).long()
 
     def reset(self) -> None:
         self.restart(torch.ones_like(self.finished))

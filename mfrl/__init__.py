@@ -9,6 +9,8 @@ _HOMES = {
     "check": "mfrl.training.contract",
     "load_policy": "mfrl.players.policy",
     "train": "mfrl.training.api",
+    "evaluate": "mfrl.evaluation.api",
+    "render": "mfrl.evaluation.api",
     "InputError": "mfrl.core.errors",
 }
 

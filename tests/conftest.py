@@ -5,7 +5,7 @@ import torch
 
 from mfrl.cli.main import main
 from mfrl.envs import Neighbourhood
-from mfrl.players.roster import find_player
+from mfrl.evaluation.calls import request_for
 from mfrl.training.api import plan_call
 from mfrl.training.assembly import assemble
 from mfrl.training.communicator import Communicator
@@ -85,9 +85,9 @@ def trainer():
     """Builds a tiny trainer from overrides."""
 
     def build(*overrides, base=TINY):
-        config = plan_call(None, [*base, *overrides]).config
+        config = plan_call(request_for("train", None, [*base, *overrides], {})).config
         built = assemble(config, Communicator())
-        built.warm_up([find_player(name).contestant for name in config.self_play.rivals])
+        built.warm_up([rival.contestant for rival in config.find_rivals()])
         return built
 
     return build

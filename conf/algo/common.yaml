@@ -1,5 +1,6 @@
 # The discount, the learning rate and the other keys that depend on the environment are in conf/tuning/.
 max_grad_norm: 1.0
+normalise: false      # observations and rewards, by running statistics. True for environments of your own
 reuse: 1.0            # how often each sample is trained on, on average
 mean_field:
   kind: ${default_mean_field.fixed}  # intention, learned_intention, action, learned or none

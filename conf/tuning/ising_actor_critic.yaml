@@ -4,6 +4,7 @@ defaults:
   - _self_
 
 discount: 0
+normalise: false
 rollout: 8
 reuse: 0.1
 learning_rate: {start: 1.0e-2, end: 1.0e-4}

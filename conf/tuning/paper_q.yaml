@@ -3,6 +3,7 @@ defaults:
   - general_q
   - _self_
 
+normalise: false
 learning_rate: {start: 1.0e-4, end: 1.0e-4}
 reuse: 2.0
 replay: 156  # 80,000 transitions for each army

@@ -4,6 +4,7 @@ defaults:
   - _self_
 
 discount: 0
+normalise: false
 rollout: 1
 reuse: 0.5
 replay: 3  # an action's worth depends on what the others do now, so old steps mislead

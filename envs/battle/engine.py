@@ -1,7 +1,7 @@
 """Many battles at once. Agents keep their slots: red's unit types first, then blue's."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import accumulate, pairwise
 from operator import and_
@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL.Image import Image
 from torch import Tensor
 
@@ -31,8 +32,9 @@ from mfrl.envs.battle.settings import BattleSettings, PolicyNeeds
 from mfrl.envs.battle.tensor_kernels import TensorKernels
 from mfrl.envs.battle.views import Views
 from mfrl.envs.observers import Neighbourhood
-from mfrl.envs.worlds import Description, Metrics, Outcome, Worlds
+from mfrl.envs.worlds import Description, Metrics, Named, Outcome, Worlds
 
+VARIED_STARTS = 4  # cells by which an army may shift in a report, as in `mfrl evaluate`
 MOST_AGENTS_REPORTED = 1000  # a larger battle is reported on its scenario's usual map
 
 
@@ -49,7 +51,7 @@ class Battle(Worlds):
     def __init__(self, settings: BattleSettings, worlds: int, device: torch.device, seed: int | None) -> None:
         super().__init__(settings, worlds, device, seed)
         self.scenario = scenario = settings.scenario or self.scenario
-        size = settings.size(scenario)
+        size, self.has_champion = settings.size(scenario), scenario == BATTLE
         on_tensors = device.type != "cpu" or settings.kernels == "tensor"
         _require_memory(size, settings.team_sizes, worlds, on_tensors, device)
 
@@ -90,13 +92,18 @@ class Battle(Worlds):
         self.kernels.compile()
 
     def seed(self, seed: int | None) -> None:
-        worlds = len(self.finished)
-        seed = secrets.randbits(31) if seed is None else seed
-        if self.settings.rules == "fair":
-            keys = np.random.default_rng(seed).integers(2**32, size=worlds)
-        else:
-            keys = np.maximum((seed % turns.MODULUS + np.arange(worlds)) % turns.MODULUS, 1)
+        keys = self._keys(secrets.randbits(31) if seed is None else seed, len(self.finished))
         self.state.key.copy_(torch.from_numpy(keys))
+
+    def _keys(self, seed: int, worlds: int) -> NDArray:
+        if self.settings.rules == "fair":
+            return np.random.default_rng(seed).integers(2**32, size=worlds)
+        return np.maximum((seed % turns.MODULUS + np.arange(worlds)) % turns.MODULUS, 1)
+
+    def deal(self, which: Tensor, seeds: Sequence[int]) -> None:
+        keys = [int(self._keys(seed, 1)[0]) for seed in seeds]
+        self.state.key[which] = torch.tensor(keys, dtype=torch.int64, device=self.device)
+        self.restart(which)
 
     def play(self, actions: Tensor, order: Tensor | None = None) -> Outcome:
         self.arrays.copy_below(self.native.action, actions, self.board.actions)  # the dead's may be anything
@@ -194,6 +201,17 @@ class Battle(Worlds):
         needs = parse(PolicyNeeds, trained_in)
         return RemoteBattle(needs.units, needs.observation, neighbourhood, given["map_size"])
 
+    def agent_names(self) -> list[str]:
+        groups = [army + unit.name for army in ARMIES for unit in self.scenario.units]
+        return [
+            f"{group}_{index}" for group, size in zip(groups, self.group_sizes, strict=True) for index in range(size)
+        ]
+
+    def by_name(self, options: Mapping[str, Any]) -> Named:
+        from mfrl.envs.battle.named import NamedBattle  # late, because it imports PettingZoo
+
+        return NamedBattle(self, options)
+
     def survivors(self) -> Tensor:
         return torch.stack([self.alive[:, slots].sum(1) for slots in self.army_slots], 1)
 
@@ -209,7 +227,8 @@ class Battle(Worlds):
         return Painter(self, names, pixels).frame
 
     def report_options(self, max_cycles: int) -> dict[str, Any]:
-        standard = {"max_cycles": max_cycles, "rewards": "scenario", "reward_changes": None, "jitter": 0, "scatter": 0}
+        standard = {"max_cycles": max_cycles, "rewards": "scenario", "reward_changes": None, "scatter": 0}
+        standard["jitter"] = VARIED_STARTS
         large = len(self.group) > MOST_AGENTS_REPORTED or self.board.size > 4 * self.scenario.map_size
         return standard | ({"map_size": None, "team_sizes": None} if large else {})
 

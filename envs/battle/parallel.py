@@ -65,16 +65,15 @@ class BattleEnv(WorldView):
         self.map_size, self.max_cycles = battle.board.size, settings.max_cycles
         self.minimap_mode, self.extra_features = settings.minimap_mode, settings.extra_features
 
-        self.possible_agents: list[str] = []
+        self.possible_agents = battle.agent_names()
         self.action_spaces: dict[str, Discrete] = {}
         self.observation_spaces: dict[str, Box] = {}
         self._channels = []  # by agent
         self._groups = [(army, unit) for army in ARMIES for unit in scenario.units]
-        for (army, unit), count in zip(self._groups, battle.group_sizes, strict=True):
-            names = [f"{army}{unit.name}_{index}" for index in range(count)]
+        for (_, unit), slots in zip(self._groups, battle.group_slots, strict=True):
+            names = self.possible_agents[slots]
             channels = channel_count(battle.board, self.minimap_mode, self.extra_features, len(unit.actions))
-            self.possible_agents += names
-            self._channels += [channels] * count
+            self._channels += [channels] * len(names)
             self.action_spaces |= {agent: Discrete(len(unit.actions)) for agent in names}
             space = self._space((VIEW_SIDE, VIEW_SIDE, channels), -3 if self.minimap_mode else -1)
             self.observation_spaces |= dict.fromkeys(names, space)

@@ -12,14 +12,16 @@ from torch import Tensor
 
 from mfrl.core.errors import InputError, one_line
 from mfrl.core.parts import import_users_module, register
-from mfrl.core.settings import Settings
+from mfrl.core.settings import parse
 from mfrl.envs.observers import Neighbourhood, Observer
+from mfrl.envs.pettingzoo.named import NamedCopies
 from mfrl.envs.pettingzoo.observations import Neighbours, ObservationBuffer, RemoteEnv
+from mfrl.envs.pettingzoo.spaces import Reading
 from mfrl.envs.scenes import Scene
-from mfrl.envs.worlds import Description, Metrics, Outcome, Worlds
+from mfrl.envs.worlds import Description, Metrics, Named, Outcome, Worlds
 
 
-class AdapterSettings(Settings):
+class AdapterSettings(Reading):
     id: str | None = None  # a module that defines `parallel_env`, and perhaps `neighbours`
     options: dict[str, Any] | None = None  # the arguments of `parallel_env`
     # From Python, these stand in for the module's.
@@ -36,21 +38,32 @@ class AdapterSettings(Settings):
             raise InputError(f"env.id={self.id}: the module has no function parallel_env")
         return module.parallel_env, self.neighbours or getattr(module, "neighbours", None)
 
+    def reading(self) -> Reading:
+        return Reading(**self.model_dump(include=set(Reading.model_fields)))
+
+    def build(self) -> ParallelEnv:
+        """After a reset, since some have no spaces until then."""
+        env = _build(self.functions()[0], self.options or {})
+        checked_reset(env, 0)
+        return env
+
 
 @register("pettingzoo")
 class Adapter(Worlds):
     """Each world is one copy of the environment, and each kind of agent is a team."""
 
     Settings = AdapterSettings
-    family, restorable = "pettingzoo", False
+    family, restorable, is_pettingzoo = "pettingzoo", False, True
 
     def __init__(self, settings: AdapterSettings, worlds: int, device: torch.device, seed: int | None) -> None:
         super().__init__(settings, worlds, device, seed)
         parallel_env, self.own_neighbours = settings.functions()
-        self.envs = [_build(parallel_env, settings.options or {}) for _ in range(worlds)]
+        self.envs = [settings.build(), *(_build(parallel_env, settings.options or {}) for _ in range(worlds - 1))]
+        self.shown: list[Mapping] = [{}] * worlds  # each one's last observations
+        self.cycles = [0] * worlds
         if len(set(map(id, self.envs))) < worlds:
             raise InputError("parallel_env() should make a new environment each time, but it returned the same one")
-        self.buffer = seen = ObservationBuffer(self.envs[0], worlds, self.own_neighbours)
+        self.buffer = seen = ObservationBuffer(self.envs[0], worlds, settings.reading(), self.own_neighbours)
         self.team_names = [kind.name for kind in seen.kinds]
         self.team, self.action_counts = (torch.from_numpy(part).to(device) for part in (seen.kind, seen.action_counts))
 
@@ -58,12 +71,12 @@ class Adapter(Worlds):
         self._games = torch.zeros(worlds, dtype=torch.int64)  # begun in each world
         # An agent that runs out of time stays `alive` for a step, so that its last observation is valued.
         self._out_of_time, self._acted, self._took_part = np.zeros((3, *seen.present.shape), bool)
-        self._reward, self._return = np.zeros((2, *seen.present.shape), np.float32)
+        self._reward, self._return = np.zeros(seen.present.shape, np.float32), np.zeros(seen.present.shape)
         self.alive = torch.zeros(seen.present.shape, dtype=torch.bool, device=device)
         self.finished = torch.zeros(worlds, dtype=torch.bool, device=device)
         # One step on trial, so that an environment that breaks the API is refused before a run starts.
         self._begin(0)
-        self.play(torch.from_numpy(seen.action_mask.argmax(2)))
+        self.play(torch.from_numpy(seen.random_choices(np.random.default_rng(0))))
         self.reset()
 
     @property
@@ -87,9 +100,9 @@ class Adapter(Worlds):
         slots = np.flatnonzero(seen.present[world])
         actions = seen.remember(world, slots, choices)
         agents = list(actions)
-        observations, rewards, terminations, truncations, infos = _dicts(
-            env.step(actions), "step", ("observations", "rewards", "terminations", "truncations", "infos")
-        )
+        observations, rewards, terminations, truncations, infos = checked_step(env, actions)
+        self.shown[world] = observations
+        self.cycles[world] += 1
         try:
             self._reward[world, slots] = [rewards.get(agent, 0) for agent in agents]
         except (TypeError, ValueError):
@@ -103,20 +116,20 @@ class Adapter(Worlds):
         seen.show(world, np.flatnonzero(seen.present[world] | self._out_of_time[world]), observations, infos)
 
     def restart(self, which: Tensor) -> None:
-        for world in np.flatnonzero(which.cpu().numpy()).tolist():
-            self._begin(world)
-        self._publish()
+        if worlds := np.flatnonzero(which.cpu().numpy()).tolist():
+            for world in worlds:
+                self._begin(world)
+            self._publish()
 
     def _begin(self, world: int) -> None:
         env, seen = self.envs[world], self.buffer
         self._games[world] += 1
         seed = int(np.random.default_rng([self._seed, world, int(self._games[world])]).integers(1, 2**31 - 1))
-        observations, infos = _dicts(env.reset(seed=seed), "reset", ("observations", "infos"))
-        if not env.agents:
-            raise InputError("the environment has no agents after reset()")
+        observations, infos = checked_reset(env, seed)
+        self.shown[world], self.cycles[world] = observations, 0
         seen.gather(world, env, env.agents)
         seen.show(world, seen.slots(env.agents), observations, infos)
-        seen.last_choice[world] = -1
+        seen.last_choice[world] = seen.no_choice
         self._out_of_time[world] = self._took_part[world] = self._return[world] = 0
 
     def _publish(self) -> None:
@@ -127,10 +140,32 @@ class Adapter(Worlds):
         return self.buffer.scene(self.device)
 
     def observer(self, neighbourhood: Neighbourhood | None = None, trained_in: Description | None = None) -> Observer:
+        if trained_in:
+            for key, value in trained_in["observation"].items():
+                if getattr(self.settings, key) != value:
+                    raise InputError(f"this policy was trained with env.{key}={value}: to meet it, train so too")
+            self.buffer.require_kinds(trained_in["kinds"])
         return self.buffer.observer(neighbourhood, self.device)
 
+    def by_name(self, options: Mapping[str, Any]) -> Named:
+        return NamedCopies(self)
+
+    def blank_actions(self) -> Tensor:
+        return torch.from_numpy(np.zeros_like(self.buffer.last_choice)).to(self.device)
+
+    def random_actions(self, random: torch.Generator) -> Tensor:
+        seed = int(torch.randint(2**62, (), generator=random, device=self.device))
+        return torch.from_numpy(self.buffer.random_choices(np.random.default_rng(seed))).to(self.device)
+
+    def check(self, actions: Tensor, among: Tensor | None = None) -> None:
+        if not self.buffer.layout:
+            super().check(actions, among)
+        elif getattr(actions, "shape", None) != (shape := self.buffer.last_choice.shape):
+            raise InputError(f"actions should be a float32 tensor of shape {shape}")
+
     def describe(self) -> dict[str, Any]:
-        return {"own_neighbours": self.own_neighbours is not None}
+        reading, kinds = self.settings.reading().model_dump(), self.buffer.describe()
+        return {"own_neighbours": self.own_neighbours is not None, "observation": reading, "kinds": kinds}
 
     @classmethod
     def remote(cls, trained_in: Description, neighbourhood: Neighbourhood | None, **given: Any) -> RemoteEnv:
@@ -138,7 +173,10 @@ class Adapter(Worlds):
             raise InputError("this policy needs the environment that it plays: call policy.reset(env=env)")
         if neighbourhood and trained_in.get("own_neighbours") and not given["neighbours"]:
             raise InputError("this policy was trained with a neighbour function: set policy.neighbours to it")
-        return RemoteEnv(given["env"], given["neighbours"], neighbourhood)
+        neighbours = given["neighbours"] if trained_in.get("own_neighbours") else None
+        game = RemoteEnv(given["env"], parse(Reading, trained_in["observation"]), neighbours, neighbourhood)
+        game.buffer.require_kinds(trained_in["kinds"])
+        return game
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"games": self._games}
@@ -152,7 +190,7 @@ class Adapter(Worlds):
                 ("reward", self._reward, self._acted & own),
                 ("return", self._return, self._took_part & own & just_ended),
             ):
-                metrics[f"play/{name}_{metric}"] = torch.tensor(values[counted].sum()), int(counted.sum())
+                metrics[f"play/{name}_{metric}"] = float(values[counted].sum()), int(counted.sum())
         return metrics
 
     def picture(self) -> Image.Image | None:
@@ -171,6 +209,17 @@ def _build(parallel_env: Callable[..., Any], options: Mapping[str, Any]) -> Para
     if not all(hasattr(env, name) for name in ("reset", "step")) or not callable(getattr(env, "action_space", None)):
         raise InputError(f"parallel_env() should make a PettingZoo ParallelEnv, not {type(env).__name__}")
     return env
+
+
+def checked_reset(env: ParallelEnv, seed: int) -> tuple[Mapping, ...]:
+    result = _dicts(env.reset(seed=seed), "reset", ("observations", "infos"))
+    if not env.agents:
+        raise InputError("the environment has no agents after reset()")
+    return result
+
+
+def checked_step(env: ParallelEnv, actions: dict) -> tuple[Mapping, ...]:
+    return _dicts(env.step(actions), "step", ("observations", "rewards", "terminations", "truncations", "infos"))
 
 
 def _dicts(result: Any, method: str, names: tuple[str, ...]) -> tuple[Mapping, ...]:

@@ -1,21 +1,22 @@
 """What the agents of PettingZoo games were last shown, as tensors for a network."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from math import prod
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 from torch import Tensor
 
 from mfrl.core.errors import InputError
 from mfrl.core.machine import require_memory
-from mfrl.envs.observers import Neighbourhood, Observer, Spec
-from mfrl.envs.pettingzoo.spaces import MASK, Kind, sort_into_kinds
+from mfrl.envs.observers import ActionLayout, Neighbourhood, Observer, Spec
+from mfrl.envs.pettingzoo.spaces import MASK, Kind, Reading, sort_into_kinds
 from mfrl.envs.scenes import Scene, SceneObserver
+from mfrl.envs.vector_scenes import VectorSceneObserver
 from mfrl.envs.worlds import Chooser
 
 Neighbours = Callable[[Any, Any], Iterable[Hashable]]  # (environment, agent) -> the agent's neighbours
@@ -27,12 +28,17 @@ class ObservationBuffer:
     An agent's features are the parts of its observation, then zeros up to the widest kind's, then which kind it is.
     """
 
-    def __init__(self, env: ParallelEnv, worlds: int, neighbours: Neighbours | None) -> None:
-        self.kinds, kind_of = sort_into_kinds(env)
+    def __init__(self, env: ParallelEnv, worlds: int, reading: Reading, neighbours: Neighbours | None) -> None:
+        self.kinds, kind_of = sort_into_kinds(env, reading)
         kinds, self.neighbours, self.agents = self.kinds, neighbours, list(kind_of)
         self.slot_of = {agent: slot for slot, agent in enumerate(self.agents)}
         self.kind = np.array(list(kind_of.values()))  # (N,)
-        self.action_counts = np.array([len(kind.actions) for kind in kinds])[self.kind]
+        self.action_counts = np.array([max(kind.actions.sizes, default=1) for kind in kinds])[self.kind]
+        parts, reals = (
+            max(map(len, each)) for each in zip(*((k.actions.sizes, k.actions.limits) for k in kinds), strict=True)
+        )
+        self._shape = ActionLayout(parts, int(self.action_counts.max()), reals)
+        self.layout = self._shape if (parts, reals) != (1, 0) else None
         self._actions = [kinds[index].actions for index in self.kind]
 
         self._as_bytes = all(part.is_pixels for kind in kinds for part in kind.parts)
@@ -45,11 +51,18 @@ class ObservationBuffer:
         if labels:
             self.observation[..., -labels:] = self.unit * np.eye(labels)[self.kind]
 
-        self._exists = np.arange(self.action_counts.max()) < self.action_counts[:, None]  # (N, A)
+        self._exists = np.array([self._mask_of(kind) for kind in kinds])[self.kind]  # (N, A)
         self.action_mask = np.tile(self._exists, (worlds, 1, 1))
         self.present = np.zeros(shape, bool)
-        self.last_choice = np.full(shape, -1)
+        self.no_choice = np.float32("nan") if self.layout else np.int64(-1)
+        self.last_choice = np.full((*shape, parts + reals) if self.layout else shape, self.no_choice)
         self.links = [np.zeros((2, 0), np.int64)] * worlds  # each world's (agent, neighbour) pairs, as slots
+
+    def _mask_of(self, kind: Kind) -> NDArray:
+        """bool (A,): the actions that `kind` has. A part that it lacks has one option."""
+        (parts, options, reals), sizes = self._shape, kind.actions.sizes
+        finite = np.arange(options) < np.array([*sizes, *[1] * (parts - len(sizes))])[:, None]
+        return np.concatenate([finite.ravel(), np.arange(reals) < len(kind.actions.limits)])
 
     def slots(self, agents: Iterable[Hashable], source: str = "the environment") -> NDArray:
         try:
@@ -72,7 +85,7 @@ class ObservationBuffer:
 
     def show(self, world: int, slots: NDArray, observations: Mapping, infos: Mapping) -> None:
         for index, kind in enumerate(self.kinds):
-            own = slots[self.kind[slots] == index]
+            own = slots[self.kind[slots] == index] if len(self.kinds) > 1 else slots
             try:
                 self._write(world, kind, own, observations, infos)
             except (ValueError, TypeError, LookupError):
@@ -94,23 +107,60 @@ class ObservationBuffer:
             return
         agents = [self.agents[slot] for slot in slots.tolist()]
         seen, start = [observations[agent] for agent in agents], 0
+        inner = kind.inner(seen)
         for part in kind.parts:
-            self.observation[world, slots, start : start + part.size] = part.rows(seen, scaled=not self._as_bytes)
+            self.observation[world, slots, start : start + part.size] = part.rows(inner, scaled=not self._as_bytes)
             start += part.size
         self.action_mask[world, slots] = self._exists[slots[0]]
-        if not isinstance(kind.action_space, Discrete):
-            return
-        # PettingZoo keeps masks in either place. One that allows nothing marks an agent that is done.
-        for places in filter(any, (seen if isinstance(seen[0], dict) else (), [infos.get(each) for each in agents])):
+        # PettingZoo keeps masks in either place.
+        for places in filter(any, (seen if isinstance(seen[0], Mapping) else (), [infos.get(each) for each in agents])):
             for slot, place in zip(slots.tolist(), places, strict=True):
-                if place and np.any(place.get(MASK, False)):
-                    self.action_mask[world, slot, : len(kind.actions)] = place[MASK]
+                for index, mask in enumerate(kind.actions.masks(place[MASK]) if place and MASK in place else ()):
+                    self.action_mask[world, slot, index * self._shape.options :][: len(mask)] = mask
 
     def remember(self, world: int, slots: NDArray, choices: NDArray) -> dict[Any, Any]:
-        """Note the `choices` (N,) of `slots`, and return them as the environment's actions."""
+        """Note the `choices` (N, ...) of `slots`, and return them as the environment's actions."""
         self.last_choice[world, slots] = chosen = choices[slots]
-        pairs = zip(slots.tolist(), chosen.tolist(), strict=True)
-        return {self.agents[slot]: self._actions[slot][choice] for slot, choice in pairs}
+        agents, actions, parts = self.agents, self._actions, self._shape.parts
+        if not self.layout:
+            pairs = zip(slots.tolist(), chosen.tolist(), strict=True)
+            return {agents[slot]: actions[slot].build((choice,)) for slot, choice in pairs}
+        rows = zip(slots.tolist(), chosen[:, :parts].astype(int).tolist(), chosen[:, parts:].tolist(), strict=True)
+        return {agents[slot]: actions[slot].build(options, reals) for slot, options, reals in rows}
+
+    def check_action(self, agent: Hashable, action: Any) -> None:
+        """Its type and its precision may differ from the space's."""
+        actions = self._actions[self.slot_of[agent]]
+        with suppress(ValueError, TypeError, LookupError, OverflowError):
+            rebuilt = actions.build(*actions.split(action))
+            if rebuilt in actions.space and np.allclose(_numbers(rebuilt), _numbers(action), atol=1e-6):
+                return
+        raise InputError(" ".join(f"action {action!r} for {agent}: it should lie in {actions.space}".split()))
+
+    def choices(self, slots: Sequence[int], actions: Sequence[Any]) -> NDArray:
+        """The reverse of `remember`."""
+        rows = np.zeros((len(slots), self._shape.parts + self._shape.reals), self.last_choice.dtype)
+        for row, slot, action in zip(rows, slots, actions, strict=True):
+            self.check_action(self.agents[slot], action)
+            options, reals = self._actions[slot].split(action)
+            row[: len(options)], row[self._shape.parts :][: len(reals)] = options, reals
+        return rows if self.layout else rows[:, 0]
+
+    def random_choices(self, random: np.random.Generator) -> NDArray:
+        """(W, N, ...): even over what the masks allow and between bounds, and else normal."""
+        (parts, options, reals), shape = self._shape, self.present.shape
+        allowed = self.action_mask[..., : parts * options].reshape(*shape, parts, options)
+        finite = ((1 + random.random(allowed.shape)) * allowed).argmax(3)
+        if not self.layout:
+            return finite[..., 0]
+        size = *shape, reals
+        drawn = np.where(np.isinf(self._limits()), random.normal(size=size), random.uniform(-1, 1, size))
+        return np.concatenate([finite, drawn], 2, dtype=np.float32)
+
+    def _limits(self) -> NDArray:
+        """float32 (N, reals): 1 for a bounded real, infinity for another, and 0 for one that the agent lacks."""
+        padded = [[*kind.actions.limits, *[0] * self._shape.reals][: self._shape.reals] for kind in self.kinds]
+        return np.array(padded, np.float32)[self.kind]
 
     def scene(self, device: torch.device) -> Scene:
         def tensor(array: NDArray) -> Tensor:
@@ -127,30 +177,59 @@ class ObservationBuffer:
     def observer(self, neighbourhood: Neighbourhood | None, device: torch.device) -> Observer:
         """The mean field is over the agent's own kind or, with a neighbour function, its neighbours of each kind."""
         actions, scale = self.action_mask.shape[2], 1 / self.unit
-        teams = tuple(Spec(kind.features, actions, scale, kind.image) for kind in self.kinds)
+        teams = tuple(Spec(kind.features, actions, scale, kind.image, layout=self.layout) for kind in self.kinds)
         image = teams[0].image if all(team.image == teams[0].image for team in teams) else None
-        spec = Spec(self.observation.shape[2], actions, scale, image, teams=teams)
-        team, team_actions = torch.from_numpy(self.kind).to(device), [len(kind.actions) for kind in self.kinds]
-        return SceneObserver(spec, team, team_actions, neighbourhood, linked=self.neighbours is not None)
+        spec = Spec(self.observation.shape[2], actions, scale, image, layout=self.layout, teams=teams)
+        team, linked = torch.from_numpy(self.kind).to(device), self.neighbours is not None
+        if self.layout:
+            limits = torch.from_numpy(self._limits()).to(device)
+            return VectorSceneObserver(spec, team, len(teams), neighbourhood, linked, limits)
+        return SceneObserver(spec, team, [kind.actions.sizes[0] for kind in self.kinds], neighbourhood, linked)
+
+    def describe(self) -> list[str]:
+        return [kind.describe() for kind in self.kinds]
+
+    def require_kinds(self, trained_with: list[str] | None) -> None:
+        if trained_with not in (None, self.describe()):
+            then, now = ", ".join(trained_with or ()), ", ".join(self.describe())
+            raise InputError(f"this policy was trained for {then}, but here are {now}")
+
+
+def _numbers(action: Any) -> NDArray:
+    if isinstance(action, Mapping):
+        action = tuple(action[key] for key in sorted(action))
+    if isinstance(action, tuple | list):
+        return np.concatenate([np.zeros(0), *map(_numbers, action)])
+    return np.asarray(action, float).ravel()
 
 
 class RemoteEnv:
     """One game that somebody else steps, for a trained policy to play."""
 
-    def __init__(self, env: ParallelEnv, neighbours: Neighbours | None, neighbourhood: Neighbourhood | None) -> None:
-        self.env, self.buffer = env, ObservationBuffer(env, 1, neighbours)
+    def __init__(
+        self, env: ParallelEnv, reading: Reading, neighbours: Neighbours | None, neighbourhood: Neighbourhood | None
+    ) -> None:
+        self.env, self.buffer = env, ObservationBuffer(env, 1, reading, neighbours)
         self.observer = self.buffer.observer(neighbourhood, torch.device("cpu"))
 
     def scene(self) -> Scene:
         return self.buffer.scene(torch.device("cpu"))
 
-    def act(self, observations: Mapping, infos: Mapping, choose: Chooser) -> dict[Any, Any]:
-        """Actions for the agents in `observations` that still play."""
+    def _show(self, observations: Mapping, infos: Mapping) -> NDArray:
+        """Returns the slots of the agents in `observations` that still play."""
         seen = self.buffer
         seen.gather(0, self.env, self.env.agents)
         slots = seen.slots(agent for agent in self.env.agents if agent in observations)
         seen.show(0, slots, observations, infos)
+        return slots
+
+    def act(self, observations: Mapping, infos: Mapping, choose: Chooser) -> dict[Any, Any]:
+        seen, slots = self.buffer, self._show(observations, infos)
         mine = np.zeros_like(seen.present)
         mine[0, slots] = True
         choices = choose(self.observer.observe(self), torch.from_numpy(mine), torch.from_numpy(seen.kind))
         return seen.remember(0, slots, choices[0].numpy())
+
+    def at_random(self, observations: Mapping, infos: Mapping, random: np.random.Generator) -> dict[Any, Any]:
+        slots = self._show(observations, infos)
+        return self.buffer.remember(0, slots, self.buffer.random_choices(random)[0])

@@ -4,27 +4,44 @@ import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from math import prod
 from operator import getitem
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
+from pydantic import Field
 
-from mfrl.core.errors import InputError
+from mfrl.core.errors import InputError, one_line
+from mfrl.core.settings import Settings
+from mfrl.envs.pettingzoo.actions import ActionSpace
 
-MASK = "action_mask"
-MOST_ACTIONS = 4096
+MASK, INNER = "action_mask", "observation"
 SMALL_IMAGE, FEW_CHANNELS = 16, 4
 UNIT_BOUND, LOOSE_BOUND = 2, 10_000  # a Box's entries are scaled by bounds between these; looser ones say nothing
+
+
+class Reading(Settings):
+    """How the spaces become rows of numbers. A policy keeps these with its weights."""
+
+    joint_actions: int = Field(default=64, ge=1, le=2**16)
+    channels: Literal["auto", "first", "last", "few_first"] = "auto"
+    kind_order: Literal["name", "listed"] = "name"
+
+    def has_channels_first(self, shape: tuple[int, ...]) -> bool:
+        first, middle, last = shape
+        if self.channels == "auto":  # the two sides of a picture are the axes that are equal, or else the longer ones
+            return first != middle and (middle == last or first < last)
+        if self.channels == "few_first":
+            return first <= FEW_CHANNELS and min(middle, last) > SMALL_IMAGE
+        return self.channels == "first"
 
 
 class Part:
     """One leaf of an observation space."""
 
-    def __init__(self, path: tuple[Any, ...], space: spaces.Space) -> None:
+    def __init__(self, path: tuple[Any, ...], space: spaces.Space, reading: Reading) -> None:
         self.path, self.space, self.size = path, space, spaces.flatdim(space)
         self.divisor: NDArray | None = None
         self.image: Any = None  # (height, width, channels)
@@ -36,7 +53,7 @@ class Part:
         self.divisor = np.where(scaled, bound, 1).astype(np.float32) if scaled.any() else None
         shape = space.shape
         if len(shape) == 3:
-            self._channels_first = shape[0] <= FEW_CHANNELS and min(shape[1:]) > SMALL_IMAGE
+            self._channels_first = reading.has_channels_first(shape)
             self.image = (*shape[1:], shape[0]) if self._channels_first else shape
         elif len(shape) == 2 and min(shape) > SMALL_IMAGE:
             self.image = (*shape, 1)
@@ -51,6 +68,8 @@ class Part:
         if not isinstance(self.space, spaces.Box):
             return np.array([spaces.flatten(self.space, value) for value in values]).reshape(len(values), self.size)
         batch = np.asarray(values, np.float32 if scaled else np.uint8)
+        if self.size == 1 and batch.size == len(batch):  # a bare number will do
+            batch = batch.reshape(-1, *self.space.shape)
         if batch.shape[1:] != self.space.shape:
             raise ValueError(f"its shape is {batch.shape[1:]}, not {self.space.shape}")
         if scaled and not np.isfinite(batch).all():
@@ -60,13 +79,15 @@ class Part:
         return (batch.transpose(0, 2, 3, 1) if self._channels_first else batch).reshape(len(batch), self.size)
 
 
-def _parts(space: spaces.Space, agent: Hashable, path: tuple[Any, ...] = ()) -> Iterator[Part]:
+def _parts(space: spaces.Space, agent: Hashable, reading: Reading, path: tuple[Any, ...] = ()) -> Iterator[Part]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
             if (*path, key) != (MASK,):
-                yield from _parts(inner, agent, (*path, key))
-    elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        yield Part(path, space)
+                yield from _parts(inner, agent, reading, (*path, key))
+    elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary) or (
+        isinstance(space, spaces.OneOf) and space.is_np_flattenable
+    ):
+        yield Part(path, space, reading)
     else:
         raise InputError(f"{agent} observes a {type(space).__name__}, but only arrays of a fixed size are supported")
 
@@ -77,14 +98,13 @@ class Kind:
 
     name: str
     observation_space: spaces.Space
-    action_space: spaces.Space
     parts: list[Part]  # the largest image first
-    actions: list[Any]  # the environment's action for each choice
+    actions: ActionSpace
 
     @classmethod
-    def of(cls, agent: Hashable, name: str, observation_space: spaces.Space, action_space: spaces.Space) -> "Kind":
-        parts = sorted(_parts(observation_space, agent), key=lambda part: -part.size if part.image else 0)
-        return cls(name, observation_space, action_space, parts, _actions(action_space, agent))
+    def of(cls, agent: Hashable, name: str, sees: spaces.Space, does: spaces.Space, reading: Reading) -> "Kind":
+        parts = sorted(_parts(sees, agent, reading), key=lambda part: -part.size if part.image else 0)
+        return cls(name, sees, parts, ActionSpace(does, agent, reading.joint_actions))
 
     @property
     def features(self) -> int:
@@ -94,39 +114,44 @@ class Kind:
     def image(self) -> tuple[int, int, int] | None:
         return self.parts[0].image if self.parts else None
 
+    def inner(self, observations: list[Any]) -> list[Any]:
+        """PettingZoo's tutorial puts what the space describes beside a mask, in a dict that it does not describe."""
+        first, space = observations[0], self.observation_space
+        is_wrapped = isinstance(first, Mapping) and INNER in first
+        if is_wrapped and not (isinstance(space, spaces.Dict) and INNER in space.spaces):
+            return [each[INNER] for each in observations]
+        return observations
 
-def _actions(space: spaces.Space, agent: Hashable) -> list[Any]:
-    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        raise InputError(f"{agent} has the action space {_one_line(space)}: it should be Discrete or MultiDiscrete")
-    counts = [int(space.n)] if isinstance(space, spaces.Discrete) else space.nvec.ravel().tolist()
-    if prod(counts) > MOST_ACTIONS:
-        raise InputError(f"{agent} has {prod(counts):,} actions, but at most {MOST_ACTIONS:,} are supported")
-    if isinstance(space, spaces.Discrete):
-        return list(range(space.start, space.start + space.n))
-    return [space.start + np.array(index, space.dtype).reshape(space.shape) for index in np.ndindex(*counts)]
-
-
-def _one_line(space: object) -> str:
-    return " ".join(str(space).split())
+    def describe(self) -> str:
+        """What a network for this kind depends on."""
+        reals = f" and {len(self.actions.limits)} reals" * bool(self.actions.limits)
+        return f"{self.name} ({self.features} features, actions {self.actions.sizes}{reals})"
 
 
-def sort_into_kinds(env: ParallelEnv) -> tuple[list[Kind], Mapping[Hashable, int]]:
+def sort_into_kinds(env: ParallelEnv, reading: Reading) -> tuple[list[Kind], Mapping[Hashable, int]]:
     """The kinds, and the index of each possible agent's."""
     if not getattr(env, "possible_agents", None):
         raise InputError("the environment should list every agent that can appear in possible_agents")
     kinds: list[Kind] = []
     namesakes: dict[str, list[int]] = {}
     kind_of = {}
-    for agent in env.possible_agents:
+    for agent in sorted(env.possible_agents, key=str) if reading.kind_order == "name" else env.possible_agents:
         name = re.sub(r"[-_ ]?\d+$", "", str(agent)) or "agent"
-        own = env.observation_space(agent), env.action_space(agent)
+        own = _spaces_of(env, agent)
         candidates = namesakes.setdefault(name, [])
         for index in candidates:
-            if own == (kinds[index].observation_space, kinds[index].action_space):
+            if own == (kinds[index].observation_space, kinds[index].actions.space):
                 break
         else:
             index = len(kinds)
-            kinds.append(Kind.of(agent, str(agent) if candidates else name, *own))
+            kinds.append(Kind.of(agent, str(agent) if candidates else name, *own, reading))
             candidates.append(index)
         kind_of[agent] = index
-    return kinds, kind_of
+    return kinds, {agent: kind_of[agent] for agent in env.possible_agents}
+
+
+def _spaces_of(env: ParallelEnv, agent: Hashable) -> tuple[spaces.Space, spaces.Space]:
+    try:
+        return env.observation_space(agent), env.action_space(agent)
+    except Exception as error:
+        raise InputError(f"asking for the spaces of {agent} failed with {one_line(error)}") from error

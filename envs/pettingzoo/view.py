@@ -110,7 +110,10 @@ def _check_names(env: ParallelEnv, actions: Mapping[str, Any]) -> None:
 
 
 def check_action(env: ParallelEnv | AECEnv, agent: str, action: Any) -> int:
-    count = env.action_space(agent).n
+    return action_index(agent, action, env.action_space(agent).n)
+
+
+def action_index(agent: str, action: Any, count: int) -> int:
     is_one_number = math.prod(getattr(action, "shape", [0])) == 1  # an array or a tensor
     number = action.item() if is_one_number else action
     try:

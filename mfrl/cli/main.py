@@ -16,15 +16,18 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from mfrl.cli.sweeps import OUTPUT_KEY, naming_by_swept_keys
 from mfrl.core.composition import GROUPS, Request, UsersConfigs, load_plugins
 from mfrl.core.errors import InputError
-from mfrl.core.overrides import CONFIG_ERRORS, explain, key_of, prepare
+from mfrl.core.overrides import CONFIG_ERRORS, explain, prepare, with_implied_env
 from mfrl.core.parts import import_plugins
 
 COMMANDS = {
     "train": "train agents by self-play",
     "evaluate": "play runs and bots against each other, and rate them",
-    "render": "film a battle as a GIF or MP4",
+    "exploit": "train a best response to a player, and say what it wins by",
+    "report": "turn runs into curves over seeds, and a table",
+    "render": "film a game as a GIF or MP4",
     "check": "try parts of your own, with the keys of train",
     "solve": "find the equilibrium of a mean-field game",
     "ising": "sweep the Ising model's temperature, and plot it beside the physics",
@@ -33,7 +36,6 @@ USAGE = "Usage: mfrl COMMAND [KEY=VALUE ...]   (mfrl COMMAND --help lists the ke
     f"  {name:10}{purpose}" for name, purpose in COMMANDS.items()
 )
 CONFIG_OF = {"check": "train"}
-OUTPUT_KEY = {"train": "run_dir", "solve": "run_dir", "ising": "run_dir", "evaluate": "out"}
 
 
 def main() -> None:
@@ -44,7 +46,7 @@ def main() -> None:
     if command not in COMMANDS:
         sys.exit(f"mfrl: unknown command {command!r}; the commands are {', '.join(COMMANDS)}")
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra hands its errors on
-    with _one_line_errors(), _outliving_the_terminal(ignore_hangup=command != "train"):
+    with _one_line_errors(), _outliving_the_terminal(ignore_hangup=command not in ("train", "exploit")):
         sys.argv = [f"mfrl {command}", *_for_hydra(arguments), f"hydra.job.name={command}"]
         hydra.main("pkg://mfrl.conf", CONFIG_OF.get(command, command), version_base="1.3")(_run)()
 
@@ -56,11 +58,14 @@ def _for_hydra(arguments: list[str]) -> list[str]:
     # Hydra's argparse wants the overrides side by side, with no flag between them.
     overrides = [prepare(each) for each in rest if "=" in each and not each.startswith("-")]
     flags = [each for each in rest if "=" not in each or each.startswith("-")]
-    keys = set(map(key_of, overrides))
-    if "env.id" in keys and "env" not in keys:
-        overrides.append("env=pettingzoo")
+    overrides = with_implied_env(overrides)
     load_plugins(overrides)
-    return [*flags, *overrides, *([UsersConfigs.override(known.config_dir)] if known.config_dir else [])]
+    return [
+        *flags,
+        naming_by_swept_keys(overrides),
+        *overrides,
+        *([UsersConfigs.override(known.config_dir)] if known.config_dir else []),
+    ]
 
 
 def _run(config: DictConfig) -> None:
@@ -82,7 +87,7 @@ def _directory(chosen: object, job: Any) -> str:
 
     if job.mode != RunMode.MULTIRUN:
         return str(chosen or fresh_path())
-    return str(Path(str(chosen)) / str(job.job.num)) if chosen else job.runtime.output_dir
+    return str(Path(job.sweep.dir, job.sweep.subdir))
 
 
 @contextmanager

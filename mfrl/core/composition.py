@@ -35,6 +35,9 @@ class Request:
     overrides: Sequence[str]
     groups: Mapping[str, str | None] = field(default_factory=dict)  # those that a user's config file chose
     in_sweep: bool = False
+    # From Python, what a config cannot hold: options of `env`, and players by the names that stand for them.
+    objects: dict[str, Any] = field(default_factory=dict)
+    players: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, command: str, overrides: Sequence[str]) -> Self:
@@ -52,7 +55,7 @@ class Request:
     def _chosen(self) -> set[str]:
         """Those, and the keys that a user's config file has changed."""
         groups = {**self.groups, **{key_of(each): each.partition("=")[2].strip("'\"") for each in self.overrides}}
-        plain = [f"{name}={groups[name]}" for name in GROUPS if _is_offered(name, groups.get(name))]
+        plain = [f"{name}={groups[name]}" for name in GROUPS if is_offered(name, groups.get(name))]
         shipped = flatten(compose(self.command, plain))
         changed = {key for key, value in flatten(self.values).items() if shipped.get(key, ...) != value}
         return changed | self.typed.keys()
@@ -111,7 +114,7 @@ def _users_environments() -> dict[str, Any]:
     return {name: registry[name] for name in registry.users} if registry is not None else {}
 
 
-def _is_offered(group: str, option: str | None) -> bool:
+def is_offered(group: str, option: str | None) -> bool:
     return (files("mfrl.conf") / group / f"{option}.yaml").is_file() or (
         group == "env" and option in _users_environments()
     )

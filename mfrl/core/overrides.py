@@ -1,7 +1,7 @@
 """Between what users type and what Hydra's grammar takes, and back again for its errors."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
 CONFIG_ERRORS = (HydraException, OmegaConfBaseException, YAMLError, UnicodeError)
-PATH_KEYS = ("run_dir", "resume", "init_from", "out")
-LISTS_OF_PATHS = ("players", "plugins", "self_play.rivals")
+PATH_KEYS = ("run_dir", "resume", "init_from", "out", "player")
+LISTS_OF_PATHS = ("players", "plugins", "opponents", "self_play.rivals", "runs", "metrics")
 OWN_OPTIONS = {
     "env": ", or be registered by a module in plugins",
     "algo": ". A learner of your own is algo.learner=NAME",
@@ -24,6 +24,8 @@ OPEN_SECTIONS = ("algo.", "network.", "env.")  # their parts bring keys of their
 def prepare(override: str) -> str:
     """Quote paths, since the grammar rejects accents and brackets, and reads `007` as a number."""
     key, equals, value = override.partition("=")
+    if key.startswith("kinds."):
+        return f"++{key}={quoted(value)}"
     if key in PATH_KEYS and value != "null":
         return f"{key}={quoted(value)}"
     if key in ("env", "algo", "experiment", "self_play") and re.fullmatch(r"null|true|false|[\d.]+", value):
@@ -31,6 +33,11 @@ def prepare(override: str) -> str:
     if key in LISTS_OF_PATHS and re.fullmatch(r"\[[^\[\]'\"]+\]", value):
         return f"{key}=[{','.join(quoted(name.strip()) for name in value[1:-1].split(','))}]"
     return f"++{override}" if equals and key.startswith(OPEN_SECTIONS) else override
+
+
+def with_implied_env(overrides: Sequence[str]) -> list[str]:
+    keys = set(map(key_of, overrides))
+    return [*overrides, *["env=pettingzoo"] * ("env.id" in keys and "env" not in keys)]
 
 
 def key_of(override: str) -> str:
@@ -41,12 +48,8 @@ def quoted(text: str) -> str:
     return text if text.startswith(("'", '"')) else QuotedString(text, Quote.single).with_quotes()
 
 
-def as_overrides(keys: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in keys.items():
-        if isinstance(value, Mapping) and prefix + key != "env.options":
-            yield from as_overrides(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}={_literal(value)}"
+def as_overrides(keys: Mapping[str, Any]) -> list[str]:
+    return [f"{key}={_literal(value)}" for key, value in keys.items()]
 
 
 def _literal(value: Any) -> str:

@@ -1,7 +1,7 @@
 """Games between two players."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping
-from itertools import count
 from typing import Any
 
 import torch
@@ -36,26 +36,32 @@ class Arena:
         return self.environment(self.settings, worlds, self.device, seed)
 
     def try_out(self, contestant: Contestant) -> Player:
-        """Let a player that cannot play here say so, before anything is written."""
+        """Let a player that cannot play here say so at once."""
         player = _player(contestant, self.example, 0)
-        player(self.example.acting & (self.example.team == 0))
+        if not _plays_one_game_at_a_time(contestant):  # or it would remember this one
+            player(self.example.acting & (self.example.team == 0))
         return player
 
     def match(self, first: Contestant, second: Contestant, games: int, seed: int = 0) -> Tensor:
-        """The survivors of each game, (games, 2), `first`'s before `second`'s. `first` is red in every other game."""
+        """The survivors of each game, (games, 2), `first`'s before `second`'s.
+
+        Games come in pairs, which share the start of `seed`, `seed + 1` and so on. `first` is red, and then blue.
+        """
         at_once = min(games, max(SLOTS_AT_ONCE[self.device.type] // self.agents, 1))
+        at_once = 1 if any(map(_plays_one_game_at_a_time, (first, second))) else at_once
         worlds = self._worlds(at_once, seed)
-        # World w plays games w, w + at_once, ..., so that short games are not favoured.
-        game = torch.arange(at_once, device=self.device)
         step = _stepper(worlds, first, second, seed)
         survivors = torch.zeros(games, 2, dtype=torch.int64, device=self.device)
-        while (game < games).any():
+        game, dealt = torch.arange(at_once, device=self.device), at_once
+        worlds.deal(game >= 0, (seed + game // 2).tolist())
+        while (playing := game < games).any():
             step(game % 2)
-            ended = worlds.finished & (game < games)
-            if ended.any():
+            ended = worlds.finished & playing
+            if count := int(ended.sum()):
                 survivors[game[ended]] = worlds.survivors()[ended]
-                game += at_once * ended
-                worlds.restart(ended & (game < games))
+                game[ended], dealt = torch.arange(dealt, dealt + count, device=self.device), dealt + count
+                again = ended & (game < games)
+                worlds.deal(again, (seed + game[again] // 2).tolist())
                 worlds.alive[game >= games] = False  # so that nobody there is looked at
         survivors[1::2] = survivors[1::2].flip(1)
         return survivors.cpu()
@@ -65,12 +71,16 @@ class Arena:
     ) -> Iterator[Image]:
         worlds = self._worlds(1, seed)
         step, frame = _stepper(worlds, red, blue, seed), worlds.painter(names, pixels)
-        for cycle in count():
+        for cycle in itertools.count():
             if worlds.finished or cycle % every == 0:
                 yield frame()
             if worlds.finished:
                 return
             step(worlds.team.new_zeros(1))
+
+
+def _plays_one_game_at_a_time(contestant: Contestant) -> bool:
+    return getattr(contestant, "plays_one_game_at_a_time", False)
 
 
 def _player(contestant: Contestant, worlds: Worlds, seed: int) -> Player:

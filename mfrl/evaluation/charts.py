@@ -1,6 +1,7 @@
 """Standings for people: a table for the terminal, and a heat map."""
 
 from collections.abc import Iterator
+from itertools import combinations
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,6 +9,7 @@ from rich.box import SIMPLE_HEAD
 from rich.table import Table
 from rich.text import Text
 
+from mfrl.evaluation.round_robin import Match
 from mfrl.evaluation.standings import Score, Standings
 
 LEGEND = "Row's score against column, in %, with its 95% interval. A draw counts half."
@@ -19,6 +21,20 @@ def _cell(score: Score, gap: str) -> str:
     if score.low is None or score.high is None:
         return f"{100 * score.score:.0f}"
     return f"{100 * score.score:.0f}{gap}({100 * score.low:.0f}-{100 * score.high:.0f})"
+
+
+def share(score: Score) -> str:
+    return _cell(score, "% ") + "%" * (score.low is None)
+
+
+def lead(result: Match | Score) -> str:
+    interval = "" if result.lead_low is None else f" ({result.lead_low:+,.1f} to {result.lead_high:+,.1f})"
+    return f"{result.lead:+,.1f}{interval}"
+
+
+def leads(standings: Standings) -> Iterator[str]:
+    for row, column in combinations(standings.ratings, 2):
+        yield f"{row} v {column}: a lead of {lead(standings.scores[row][column])} survivors"
 
 
 def _legend(standings: Standings) -> str:
@@ -47,10 +63,10 @@ def tables(standings: Standings, width: int) -> Iterator[Table]:
 
 def heat_map(standings: Standings, title: str) -> Figure:
     names = list(standings.ratings)
-    labels = [name if len(name) <= 28 else f"...{name[-25:]}" for name in names]
+    labels = [name if len(name) <= 44 else f"{name[:12]}...{name[-29:]}" for name in names]
     values = np.array([[np.nan if a == b else standings.scores[a][b].score for b in names] for a in names])
-    side = 0.85 * len(names)
-    figure = Figure(figsize=(side + 4, side + 2), dpi=110, layout="constrained")
+    side, longest = 0.85 * len(names), max(20, *map(len, labels))
+    figure = Figure(figsize=(side + 2.5 + 0.08 * longest, side + 1.5 + 0.04 * longest), dpi=110, layout="constrained")
     axes = figure.subplots()
     axes.imshow(values, cmap="RdBu", vmin=-0.1, vmax=1.1)
     for row, column in np.argwhere(~np.isnan(values)):

@@ -1,16 +1,19 @@
 """Every player against every other."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
+
+from torch import Tensor
 
 from mfrl.evaluation.arena import Arena, winner
+from mfrl.evaluation.intervals import independent_games, interval_over_pairs
+from mfrl.evaluation.methods import UNFINISHED, method_labels, numbered
 from mfrl.players.base import Contestant
 from mfrl.players.roster import find_player
-from mfrl.runs.directory import read_config, read_summary
+from mfrl.runs.directory import read_summary
 
-NOT_THE_METHOD = ("seed", "run_dir", "plugins", "checkpoint_seconds", "report_seconds", "final_cycles")
+STARTS_PER_SEED = 2**30  # so that tournaments with different seeds share no game
 
 
 class Match(NamedTuple):
@@ -23,6 +26,19 @@ class Match(NamedTuple):
     losses: int
     survivors: float
     enemy_survivors: float
+    lead: float
+    lead_low: float | None
+    lead_high: float | None
+    independent_games: float
+
+    @classmethod
+    def of(cls, first: str, second: str, survivors: Tensor) -> Self:
+        """`survivors` is (games, 2)."""
+        results, (own, other) = winner(survivors), survivors.double().numpy().T
+        losses, draws, wins = (results + 1).bincount(minlength=3).tolist()
+        means = float(own.mean()), float(other.mean()), float((own - other).mean())
+        spread = *interval_over_pairs(own - other), independent_games(results.numpy())
+        return cls(first, second, wins, draws, losses, *means, *spread)
 
 
 class Entrant(NamedTuple):
@@ -33,27 +49,20 @@ class Entrant(NamedTuple):
     unfinished: bool = False
 
 
-def enter(names: Sequence[str], group: bool) -> list[Entrant]:
-    methods: list[object] = []
-    labels: list[str] = []
-    entrants = []
-    for name in names:
-        contestant, policy, run = find_player(name)
-        method: object = object()  # equal to no other
-        label, unfinished = name, run is not None and not read_summary(run).get("finished")
-        if group and run and policy:
-            config = read_config(run)
-            label = "+".join([policy.description.algo.name, *(part.name for part in policy.description.parts)])
-            method = {key: config[key] for key in config.keys() - NOT_THE_METHOD}, unfinished
-        if method not in methods:
-            methods.append(method)
-            labels.append(label + " (unfinished)" * unfinished)
-        entrants.append((Entrant(name, contestant, "", group and run is not None, unfinished), methods.index(method)))
-    seen: Counter[str] = Counter()
-    for index, label in enumerate(labels):
-        seen[label] += 1
-        labels[index] = label if seen[label] == 1 else f"{label} ({seen[label]})"
-    return [entrant._replace(side=labels[method]) for entrant, method in entrants]
+def enter(names: Sequence[str], group: bool, given: Mapping[str, Any]) -> list[Entrant]:
+    entries = [find_player(name, given) for name in names]
+    unfinished = [entry.run is not None and not read_summary(entry.run).get("finished") for entry in entries]
+    runs = {index: entry.run for index, entry in enumerate(entries) if group and entry.run}
+    method_of = dict(zip(runs, method_labels(list(runs.values())), strict=True))
+    sides = {
+        method_of.get(index, index): method_of.get(index, name + f" {UNFINISHED}" * unfinished[index])
+        for index, name in enumerate(names)
+    }
+    sides = dict(zip(sides, numbered(list(sides.values())), strict=True))
+    return [
+        Entrant(name, entries[index].contestant, sides[method_of.get(index, index)], index in runs, unfinished[index])
+        for index, name in enumerate(names)
+    ]
 
 
 def pairings(entrants: Sequence[Entrant]) -> list[tuple[int, int]]:
@@ -62,9 +71,7 @@ def pairings(entrants: Sequence[Entrant]) -> list[tuple[int, int]]:
 
 
 def play(arena: Arena, entrants: Sequence[Entrant], games: int, seed: int) -> Iterator[Match]:
-    """One match for each of `pairings`, in order."""
-    for a, b in pairings(entrants):
-        first, second = entrants[a], entrants[b]
-        survivors = arena.match(first.contestant, second.contestant, games, seed + a * len(entrants) + b)
-        losses, draws, wins = (winner(survivors) + 1).bincount(minlength=3).tolist()
-        yield Match(first.name, second.name, wins, draws, losses, *survivors.double().mean(0).tolist())
+    """One match for each of `pairings`, in order, each from starts of its own."""
+    for index, (a, b) in enumerate(pairings(entrants)):
+        first, second, start = entrants[a], entrants[b], seed * STARTS_PER_SEED + index * -(-games // 2)
+        yield Match.of(first.name, second.name, arena.match(first.contestant, second.contestant, games, start))

@@ -1,16 +1,14 @@
-"""Cross-play scores with confidence intervals, and ratings. A win scores 1, a draw 1/2 and a loss 0."""
+"""Cross-play scores and leads with their intervals, and ratings. A win scores 1, a draw 1/2 and a loss 0."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import choix
 import numpy as np
-from numpy.typing import NDArray
-from scipy import stats
 
+from mfrl.evaluation.intervals import interval_over_games, interval_over_seeds
 from mfrl.evaluation.round_robin import Entrant, Match, pairings
 
-CONFIDENCE = 0.95
 ELO_SCALE, ELO_CENTRE = 400 / np.log(10), 1500
 
 
@@ -18,10 +16,13 @@ class Score(NamedTuple):
     score: float
     low: float | None  # None: one seed says nothing of how a method varies
     high: float | None
-    over: str  # what the interval is taken over: games or seeds
+    over: str  # what the intervals are taken over: games or seeds
     wins: int
     draws: int
     losses: int
+    lead: float  # in survivors
+    lead_low: float | None
+    lead_high: float | None
 
 
 class Standings(NamedTuple):
@@ -29,46 +30,43 @@ class Standings(NamedTuple):
     scores: dict[str, dict[str, Score]]  # of a row against a column
 
 
-def interval_over_games(score: float, games: int) -> tuple[float, float]:
-    """Wilson's interval. Draws only lower the variance, so with them it errs on the wide side."""
-    z = stats.norm.ppf((1 + CONFIDENCE) / 2)
-    centre = score + z**2 / (2 * games)
-    half = z * np.sqrt(score * (1 - score) / games + z**2 / (4 * games**2))
-    return (centre - half) / (1 + z**2 / games), (centre + half) / (1 + z**2 / games)
-
-
-def interval_over_seeds(scores: NDArray) -> tuple[float, float]:
-    """A t interval for the mean of `scores` (row's seeds, column's seeds), with both sides' seeds as samples."""
-    samples = [scores.mean(1 - axis) for axis in (0, 1) if scores.shape[axis] > 1]
-    variance = sum(sample.var(ddof=1) / len(sample) for sample in samples)
-    freedom = min(map(len, samples)) - 1  # Welch's own estimate covers too little when seeds are few
-    half = stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * np.sqrt(variance)
-    return scores.mean() - half, scores.mean() + half
-
-
-def _score(results: NDArray, lone_seed: bool) -> Score:
-    """From wins, draws and losses, (row's seeds, column's seeds, 3)."""
-    scores = results @ [1, 0.5, 0] / results.sum(2)
+def score_of(matches: Sequence[Sequence[Match]], lone_seed: bool = False) -> Score:
+    """`matches` has a row for each of one side's seeds, and a column for each of the other's."""
+    results = np.array([[(match.wins, match.draws, match.losses) for match in row] for row in matches])
+    scores, leads = results @ [1, 0.5, 0] / results.sum(2), np.array([[each.lead for each in row] for row in matches])
+    score, (wins, draws, losses), first = float(scores.mean()), results.sum((0, 1)).tolist(), matches[0][0]
     if lone_seed:
-        return Score(float(scores.mean()), None, None, "seeds", *results.sum((0, 1)).tolist())
-    low, high = interval_over_games(scores.mean(), results.sum())
-    if scores.size > 1:  # seeds that happen to agree do not make the games any more
-        low_too, high_too = interval_over_seeds(scores)
+        return Score(score, None, None, "seeds", wins, draws, losses, float(leads.mean()), None, None)
+    low, high = interval_over_games(score, sum(match.independent_games for row in matches for match in row))
+    low_too, high_too = interval_over_seeds(scores)
+    if low_too is not None and high_too is not None:  # seeds that happen to agree do not make the games any more
         low, high = min(low, low_too), max(high, high_too)
-    over = "seeds" if scores.size > 1 else "games"
-    return Score(float(scores.mean()), max(float(low), 0), min(float(high), 1), over, *results.sum((0, 1)).tolist())
+    over, lead = (
+        ("seeds", interval_over_seeds(leads)) if scores.size > 1 else ("games", (first.lead_low, first.lead_high))
+    )
+    return Score(score, max(low, 0), min(high, 1), over, wins, draws, losses, float(leads.mean()), *lead)
+
+
+def _reversed(match: Match) -> Match:
+    low, high = match.lead_low, match.lead_high
+    return match._replace(
+        first=match.second, second=match.first, wins=match.losses, losses=match.wins,
+        survivors=match.enemy_survivors, enemy_survivors=match.survivors,
+        lead=0 - match.lead, lead_low=None if high is None else 0 - high, lead_high=None if low is None else 0 - low,
+    )  # fmt: skip
 
 
 def standings(entrants: Sequence[Entrant], matches: Sequence[Match]) -> Standings:
-    results = np.zeros((len(entrants), len(entrants), 3), int)
-    for (a, b), match in zip(pairings(entrants), matches, strict=True):
-        results[a, b] = results[b, a, ::-1] = match.wins, match.draws, match.losses
+    played = dict(zip(pairings(entrants), matches, strict=True))
+    played |= {(b, a): _reversed(match) for (a, b), match in played.items()}
     sides = list(dict.fromkeys(entrant.side for entrant in entrants))
     members = {side: [index for index, entrant in enumerate(entrants) if entrant.side == side] for side in sides}
     lone = {side for side, seeds in members.items() if len(seeds) == 1 and entrants[seeds[0]].is_seed}
     scores = {
         row: {
-            column: _score(results[np.ix_(members[row], members[column])], bool(lone & {row, column}))
+            column: score_of(
+                [[played[a, b] for b in members[column]] for a in members[row]], bool(lone & {row, column})
+            )
             for column in sides
             if column != row
         }

@@ -10,10 +10,12 @@ from mfrl.core.errors import InputError
 from mfrl.core.parts import register
 from mfrl.core.settings import Schedule, Settings, Share
 from mfrl.envs.observers import Inputs, Spec
-from mfrl.learners.base import Learner
+from mfrl.learners.base import Learner, explained_variance
 from mfrl.learners.buffer import Job, StepBuffer
 from mfrl.models.mirror import mirror_step
-from mfrl.models.model import Estimates, Model, head, masked_softmax
+from mfrl.models.model import Estimates, Model, head
+
+LARGEST_LOG_RATIO = 20  # a narrow Gaussian that has moved would otherwise overflow
 
 
 def advantages(
@@ -35,7 +37,7 @@ class ActorCriticModel(Model):
 
     def __init__(self, spec: Spec, algo: Any, network: Any, precision: str | None = None) -> None:
         super().__init__(spec, algo, network, precision)
-        self.duel = head(self.critic.size, 1 + spec.actions * (algo.critic == "q"))
+        self.duel = head(self.critic.size, 1 + self.distribution.finite * (algo.critic == "q"))
         self.actor = head(self.network.size, spec.actions)
 
     def acts_on_field(self, algo: Any) -> bool:
@@ -44,7 +46,7 @@ class ActorCriticModel(Model):
     def forward(self, inputs: Inputs) -> Estimates:
         for_actor, for_critic, scores = self.encode(inputs)
         logits, duel = self.actor(for_actor), self.duel(for_critic)
-        log_policy, policy = masked_softmax(logits if scores is None else logits + scores, inputs.action_mask)
+        log_policy, policy = self.distribution(logits if scores is None else logits + scores, inputs.action_mask)
         return Estimates(log_policy, policy, duel[:, 0], duel[:, 1:] if duel.shape[1] > 1 else None)
 
 
@@ -89,6 +91,8 @@ class ActorCritic(Learner):
 
     def __init__(self, settings: Settings, model: ActorCriticModel, job: Job) -> None:
         super().__init__(settings, model, job)
+        if model.spec.layout and settings.mirror and (settings.mirror.eta or settings.mirror.estimate == "critic"):
+            raise InputError("where an action has parts or reals, algo.mirror needs eta=0 and estimate=samples")
         self.observer, self.sharing = job.observer, 0.0
         self.entropy_weight = torch.tensor(settings.entropy.start, device=self.device)
 
@@ -96,7 +100,7 @@ class ActorCritic(Learner):
         extra = {
             "value": torch.zeros(()),
             "advantage": torch.zeros(()),
-            "log_policy": job.example.action_mask[0].float(),
+            "log_policy": torch.zeros(self.model.distribution.recorded),
         }
         if self.settings.sharing.weight:
             if not job.observer.has_map:
@@ -109,7 +113,8 @@ class ActorCritic(Learner):
             self.settings,
             {name: field[: self.buffer.filled] for name, field in self.buffer.fields.items()},
         )
-        steps = fields["reward"], fields["value"], fields["terminated"], fields["acted"]
+        reward = self.buffer.as_learned(fields["reward"], fields["terminated"])
+        steps = reward, fields["value"], fields["terminated"], fields["acted"]
         own = fields["advantage"].copy_(advantages(*steps, settings.discount, settings.gae_lambda))[:-1]
         if settings.sharing.weight:
             near = self.observer.sum_near(self.buffer.slots, fields["place"][:-1], own) if self.sharing else 0
@@ -120,33 +125,41 @@ class ActorCritic(Learner):
 
     def loss(self, samples: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         buffer, settings, mirror = self.buffer, self.settings, self.settings.mirror
-        inputs, choice = buffer.inputs(samples), buffer.take("choice", samples)[:, None]
+        inputs, choice = buffer.inputs(samples), buffer.take("choice", samples)
         advantage, old_log_policy = buffer.take("advantage", samples), buffer.take("log_policy", samples)
-        estimates = self.model(inputs)
-        log_policy, policy, taken = estimates.log_policy, estimates.policy, estimates.q(choice)
-        critic_loss = (buffer.take("value", samples) + advantage - taken).square().mean()
+        estimates, distribution = self.model(inputs), self.model.distribution
+        log_policy, policy, taken = estimates.log_policy, estimates.policy, estimates.q(distribution.columns(choice))
+        target = buffer.take("value", samples) + advantage
+        error = target - taken
+        critic_loss = error.square().mean()
 
-        entropy = -(policy * log_policy).sum() / len(samples)
-        change = (policy * (log_policy - old_log_policy)).sum() / len(samples)  # KL(new, old)
+        entropy = distribution.entropy(log_policy, policy)
+        change = distribution.divergence(log_policy, policy, old_log_policy)
+        metrics = {"policy_change": change, "explained_variance": explained_variance(target, error)}
         if mirror and mirror.estimate == "critic":
             q = estimates.advantage.detach()  # the step ignores a shift
+            q = q / self.model.rewards.gain if self.model.rewards else q  # lambda is a temperature, in units of reward
             goal = mirror_step(old_log_policy, q, mirror.alpha, self.entropy_weight, mirror.eta, inputs.action_mask)
             actor_loss = torch.where(inputs.action_mask, goal.exp() * (goal - log_policy), 0).sum() / len(samples)
         else:
-            ratio = (log_policy.gather(1, choice) - old_log_policy.gather(1, choice))[:, 0].exp()
+            new, old = (distribution.log_probability(each, choice) for each in (log_policy, old_log_policy))
+            ratio = (new - old).clamp(max=LARGEST_LOG_RATIO).exp()
             advantage = buffer.take("shared_advantage", samples) if settings.sharing.weight else advantage
             scaled = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
             if mirror:
                 divergence = change
                 if mirror.eta:  # from the old policy with the uniform one mixed in, which a step of size 0 gives
                     mixed = mirror_step(old_log_policy, old_log_policy, 0, 0, mirror.eta, inputs.action_mask)
-                    divergence = (policy * (log_policy - mixed)).sum() / len(samples)
+                    divergence = distribution.divergence(log_policy, policy, mixed)
                 gain = (ratio * scaled).mean() - divergence / mirror.alpha
             else:
-                gain = torch.minimum(ratio * scaled, ratio.clamp(1 - settings.clip, 1 + settings.clip) * scaled).mean()
+                clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
+                gain = torch.minimum(ratio * scaled, clipped * scaled).mean()
+                metrics["clip_fraction"] = (clipped != ratio).float().mean()
             actor_loss = -gain - self.entropy_weight * entropy
-        metrics = {"critic_loss": critic_loss, "actor_loss": actor_loss, "mean_q": taken.mean(), "entropy": entropy}
-        return actor_loss + settings.critic_weight * critic_loss, metrics | {"policy_change": change}
+        metrics |= {"critic_loss": critic_loss, "actor_loss": actor_loss, "entropy": entropy}
+        metrics["mean_q"] = self.model.in_reward_units(taken.mean())
+        return actor_loss + settings.critic_weight * critic_loss, metrics
 
     def anneal(self, progress: float) -> dict[str, float]:
         weight = self.settings.entropy.at(progress)

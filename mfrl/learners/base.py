@@ -37,11 +37,14 @@ class Learner(Part, ABC):
         max_grad_norm: PositiveFloat
         reuse: float = Field(gt=0, le=100)
         rollout: PositiveInt
+        normalise: bool
         mean_field: MeanFieldSettings
 
     def __init__(self, settings: Any, model: Any, job: Job) -> None:
         self.settings, self.model, self.device = settings, model.eval(), job.slots.device
-        self.buffer = self.make_buffer(job)
+        extra = {"choice": model.distribution.blank(1, self.device)[0]}
+        extra |= {"age": torch.zeros((), dtype=torch.int64)} if settings.normalise else {}
+        self.buffer = self.make_buffer(job._replace(extra=extra, rewards=model.rewards))
         self.optimiser = Optimiser(model, settings.learning_rate.start, settings.max_grad_norm)
         self.weights = self.optimiser.trained
         if settings.muon:
@@ -52,6 +55,11 @@ class Learner(Part, ABC):
         self._totals: dict[str, Tensor] = {}
         self._compiled: Callable | None = None
         self._graph: torch.cuda.CUDAGraph | None = None
+
+    @classmethod
+    def settle(cls, values: dict[str, Any], was_chosen: Callable[[str], bool]) -> dict[str, Any]:
+        """Fill in those of `algo`'s values that depend on which keys the user chose."""
+        return values
 
     @abstractmethod
     def make_buffer(self, job: Job) -> StepBuffer: ...
@@ -87,6 +95,15 @@ class Learner(Part, ABC):
 
     def compile(self) -> None:
         self._compiled = torch.compile(type(self).loss, fullgraph=True, dynamic=False)
+
+    def take_statistics(self, steps: int, average: Callable[[Tensor], None]) -> None:
+        """Let the model's normalisers count the newest `steps`."""
+        if not self.settings.normalise:
+            return
+        samples, flat = self.buffer.latest(steps), self.buffer.flat
+        self.model.rewards.update(*(flat[name][samples] for name in ("reward", "terminated", "age")), average)
+        samples = samples[:: self.model.observations.stride(len(samples))]
+        self.model.observations.update(flat["observation"][samples], average)
 
     def learn(
         self, fresh: float, random: torch.Generator, average: Callable[[Tensor], None]
@@ -159,6 +176,11 @@ class Learner(Part, ABC):
             with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
                 self._gradient()
         self._graph.replay()
+
+
+def explained_variance(target: Tensor, error: Tensor) -> Tensor:
+    """1 if a critic is right, and 0 if it is no better than a constant."""
+    return 1 - error.detach().var() / target.var().clamp(min=1e-12)
 
 
 LearnerSettings = Annotated[SerializeAsAny[Learner.Settings], BeforeValidator(LEARNERS.settings)]

@@ -1,6 +1,6 @@
 """The recent steps of a learner's agents: the replay buffer of one learner, and the rollout buffer of the other."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -24,6 +24,9 @@ class Job(NamedTuple):
     example: Inputs  # one row
     batch_size: int
     memory_mb: float  # for all S
+    # The learner adds these for its buffer: examples of one row of further fields, and what `take` does to rewards.
+    extra: Mapping[str, Tensor] = {}
+    rewards: Callable[[Tensor, Tensor], Tensor] | None = None
 
 
 def steps_that_fit(row_bytes: int, slots: int, memory_mb: float) -> int:
@@ -47,7 +50,8 @@ class StepBuffer:
         layout = {name: (part.dtype, part.shape[1:]) for name, part in job.example._asdict().items()}
         scalars = {"choice": torch.int64, "reward": torch.float32, "terminated": torch.bool, "acted": torch.bool}
         layout |= {name: (dtype, torch.Size()) for name, dtype in scalars.items()}
-        layout |= {name: (row.dtype, row.shape) for name, row in (extra or {}).items()}
+        layout |= {name: (row.dtype, row.shape) for name, row in {**job.extra, **(extra or {})}.items()}
+        self._rewards = job.rewards
 
         self.row_bytes = sum(dtype.itemsize * shape.numel() for dtype, shape in layout.values())
         self.capacity = min(steps, steps_that_fit(self.row_bytes, job.all_slots, job.memory_mb))
@@ -93,7 +97,18 @@ class StepBuffer:
     def take(self, name: str, samples: Tensor) -> Tensor:
         if name not in self.flat:
             raise InputError(f"the buffer has no field {name!r}: its fields are {', '.join(self.flat)}")
-        return self.flat[name].index_select(0, samples)
+        taken = self.flat[name].index_select(0, samples)
+        return self.as_learned(taken, self.take("terminated", samples)) if name == "reward" and self._rewards else taken
+
+    def as_learned(self, reward: Tensor, terminated: Tensor) -> Tensor:
+        """Rewards are stored as they were paid, and normalised by the latest statistics."""
+        return self._rewards(reward, terminated) if self._rewards else reward
+
+    def latest(self, steps: int) -> Tensor:
+        """The agent-steps of the newest `steps`, as samples."""
+        places = (self.newest - torch.arange(min(steps, self.filled), device=self.slots.device)) % self.capacity
+        step, slot = self.fields["acted"][places].nonzero().unbind(1)
+        return places[step] * len(self.slots) + slot
 
     def inputs(self, samples: Tensor) -> Inputs:
         return Inputs(*(self.take(name, samples) for name in Inputs._fields))

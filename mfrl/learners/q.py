@@ -1,18 +1,21 @@
 """MF-Q: off-policy, from a replay buffer, toward the mean-field value of a target network."""
 
 import copy
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
+from mfrl.core.errors import InputError
 from mfrl.core.parts import register
 from mfrl.core.settings import Cooling
 from mfrl.envs.observers import Inputs, Spec
-from mfrl.learners.base import Learner
+from mfrl.learners.base import Learner, explained_variance
 from mfrl.learners.buffer import Job, StepBuffer
-from mfrl.models.model import Estimates, Model, head, masked_softmax
+from mfrl.models.distributions import masked_softmax
+from mfrl.models.model import Estimates, Model, head
 from mfrl.models.weights import Weights
 
 
@@ -29,18 +32,29 @@ class QModel(Model):
 
     def __init__(self, spec: Spec, algo: Any, network: Any, precision: str | None = None) -> None:
         super().__init__(spec, algo, network, precision)
+        if spec.layout and spec.layout.reals:
+            raise InputError(
+                f"algo={algo.name} learns Q, which needs finite actions: for continuous ones use algo=mfac or ac"
+            )
+        self.in_spreads = algo.temperature_unit == "spread"
         self.register_buffer("temperature", torch.tensor(algo.temperature.start))
         self.duel = head(self.critic.size, 1 + spec.actions)
 
     def q(self, inputs: Inputs) -> Tensor:
-        """(B, A)."""
+        """(B, A). Where an action has parts, its Q is the sum of theirs."""
         _, hidden, scores = self.encode(inputs)
         base, advantage = self.duel(hidden).split([1, self.spec.actions], 1)
-        q = advantage + (base - advantage.mean(1, keepdim=True))
+        parts = self.distribution.parts
+        q = advantage + ((base / parts if parts > 1 else base) - advantage.mean(1, keepdim=True))
         return q if scores is None else q + scores
 
     def forward(self, inputs: Inputs) -> Estimates:
-        return boltzmann(self.q(inputs), inputs.action_mask, self.temperature)
+        return self.estimates(self.q(inputs), inputs.action_mask)
+
+    def estimates(self, q: Tensor, action_mask: Tensor) -> Estimates:
+        temperature = self.temperature * self.rewards.gain if self.rewards and not self.in_spreads else self.temperature
+        log_policy, policy = self.distribution(q / temperature, action_mask)
+        return Estimates(log_policy, policy, (policy * q).sum(1), q)
 
 
 @register("q")
@@ -50,12 +64,22 @@ class QLearner(Learner):
     class Settings(Learner.Settings):
         replay: int = Field(ge=2)
         temperature: Cooling
+        temperature_unit: Literal["reward", "spread"]
         target_rate: float = Field(gt=0, le=1)
 
     def __init__(self, settings: Settings, model: QModel, job: Job) -> None:
         super().__init__(settings, model, job)
         self.target = copy.deepcopy(model)
         self.target_weights = Weights(self.target)
+
+    @classmethod
+    def settle(cls, values: dict[str, Any], was_chosen: Callable[[str], bool]) -> dict[str, Any]:
+        usual = "spread" if values.get("normalise") and not was_chosen("algo.temperature") else "reward"
+        return values | {"temperature_unit": values.get("temperature_unit") or usual}
+
+    def unused_keys(self) -> dict[str, str]:
+        in_vain = {"algo.temperature_unit": "algo.normalise is false"} if not self.settings.normalise else {}
+        return super().unused_keys() | in_vain
 
     def make_buffer(self, job: Job) -> StepBuffer:
         return StepBuffer(job, self.settings.replay)
@@ -77,17 +101,23 @@ class QLearner(Learner):
 
         inputs = buffer.inputs(samples)
         q = self.model.q(inputs)
-        taken = q.gather(1, buffer.take("choice", samples)[:, None])[:, 0]
-        loss = (target - taken).square().mean()
-        log_policy, policy = masked_softmax(q.detach() / self.model.temperature, inputs.action_mask)
-        entropy = -(policy * log_policy).sum() / len(samples)
-        return loss, {"critic_loss": loss, "mean_q": taken.mean(), "entropy": entropy}
+        taken = q.gather(1, self.model.distribution.columns(buffer.take("choice", samples))).sum(1)
+        error = target - taken
+        loss = error.square().mean()
+        entropy = self.model.distribution.entropy(*self.model.estimates(q.detach(), inputs.action_mask)[:2])
+        metrics = {"critic_loss": loss, "mean_q": self.model.in_reward_units(taken.mean()), "entropy": entropy}
+        return loss, metrics | {"explained_variance": explained_variance(target, error)}
 
     def anneal(self, progress: float) -> dict[str, float]:
         temperature = self.settings.temperature.at(progress)
         for model in (self.model, self.target):
             model.temperature.fill_(temperature)
         return super().anneal(progress) | {"temperature": temperature}
+
+    def take_statistics(self, steps: int, average: Callable[[Tensor], None]) -> None:
+        super().take_statistics(steps, average)
+        if self.settings.normalise:
+            self.target_weights.copy_buffers(self.weights)
 
     def after_update(self) -> None:
         self.target_weights.vector.lerp_(self.weights.vector, self.settings.target_rate)

@@ -10,6 +10,7 @@ from torch import Tensor
 from mfrl.envs.observers import Inputs, Neighbourhood, Observation
 from mfrl.models.mean_fields import joined
 from mfrl.models.model import Model
+from mfrl.models.noise import Random, uniform
 
 CHUNK = {"cpu": 2**12, "cuda": 2**20}  # rows per pass through a model, which bounds memory
 ROW_STEP = 32
@@ -43,16 +44,13 @@ class Decision(NamedTuple):
 
 
 @torch.no_grad()
-def decide(
-    observation: Observation, assignments: Sequence[Assignment], alive: Tensor, random: torch.Generator
-) -> Decision:
+def decide(observation: Observation, assignments: Sequence[Assignment], alive: Tensor, random: Random) -> Decision:
     """Each living agent goes through its model once, and sees what the waves before its own have chosen.
 
     With iterations in place of waves, all choose at once, and then again on those choices. The last ones count.
     """
     plan = assignments[0].model.neighbourhood or AT_ONCE
-    choices = torch.zeros(alive.shape, dtype=torch.int64, device=alive.device)
-    order = torch.zeros_like(choices) if plan.waves > 1 else None
+    order = torch.zeros_like(alive, dtype=torch.int64) if plan.waves > 1 else None
     queues = [_queue(assignment.slots, alive, order, random).tensor_split(plan.waves) for assignment in assignments]
     for turn in range(plan.iterations * plan.waves):
         wave = turn % plan.waves
@@ -65,40 +63,34 @@ def decide(
                 own.append(latest[-1])
         for made in latest if turn + 1 < plan.iterations * plan.waves else ():
             observation.announce(made.rows, made.choice)
+    choices = assignments[0].model.distribution.blank(alive.numel(), alive.device)
     for own in filter(None, passes):
-        choices.put_(joined([made.rows for made in own], 0), joined([made.choice for made in own], 0))
-    return Decision(observation.actions(choices), order, passes)
+        choices.index_copy_(0, joined([made.rows for made in own], 0), joined([made.choice for made in own], 0))
+    return Decision(observation.actions(choices.unflatten(0, alive.shape)), order, passes)
 
 
-def _queue(slots: Tensor, alive: Tensor, order: Tensor | None, random: torch.Generator) -> Tensor:
+def _queue(slots: Tensor, alive: Tensor, order: Tensor | None, random: Random) -> Tensor:
     """Those who choose. With `order`, they are shuffled, and their places are noted there."""
     # The CPU skips the dead. A GPU does not, so that shapes stay fixed and the host need not wait.
     rows = slots if alive.is_cuda else slots.masked_select(alive.reshape(-1).index_select(0, slots))
     if order is not None:
-        rows = rows[torch.randperm(len(rows), generator=random, device=rows.device)]
+        if isinstance(random, torch.Generator):
+            rows = rows.index_select(0, torch.randperm(len(rows), generator=random, device=rows.device))
+        else:
+            rows = rows.index_select(0, uniform(random, rows.device, len(rows)).argsort())
         order.put_(rows, torch.arange(len(rows), device=rows.device))
     return rows
 
 
-def _choose(model: Model, observation: Observation, rows: Tensor, wave: int, random: torch.Generator) -> Pass:
+def _choose(model: Model, observation: Observation, rows: Tensor, wave: int, random: Random) -> Pass:
     # In bfloat16 the CPU compiles a kernel for each shape that it meets, so it is shown few.
     count, padding = len(rows), -len(rows) % ROW_STEP if model.dtype == torch.bfloat16 and not rows.is_cuda else 0
     inputs = observation.inputs(torch.cat([rows, rows[-1].expand(padding)]) if padding else rows, wave)
     estimates = model(inputs)
     policy = estimates.policy[:count]
-    if not rows.is_cuda and math.isnan(policy.sum()):  # on a GPU the loss shows it, with no wait here
+    if not rows.is_cuda and math.isnan(estimates.log_policy.max()):  # on a GPU the loss shows it, with no wait here
         model.blame(inputs)
         raise FloatingPointError("the policy is not finite: look for huge rewards, or try a lower algo.learning_rate")
     recorded = {name: getattr(estimates, name)[:count] for name in model.recorded}
-    return Pass(
-        rows, Inputs(*(part[:count] for part in inputs)) if padding else inputs, sample(policy, random), recorded
-    )
-
-
-def sample(policy: Tensor, random: torch.Generator) -> Tensor:
-    """One action per row of `policy` (B, A). On the CPU random numbers are dear, and on a GPU short running sums."""
-    if policy.is_cuda:
-        return (policy / torch.empty_like(policy).exponential_(generator=random)).argmax(1)
-    cumulative = policy.cumsum(1)
-    draw = (1 - torch.rand(len(policy), 1, generator=random, device=policy.device)) * cumulative[:, -1:]
-    return torch.searchsorted(cumulative, draw)[:, 0].clamp_(max=policy.shape[1] - 1)
+    choice = model.distribution.sample(estimates.log_policy[:count], policy, random)
+    return Pass(rows, Inputs(*(part[:count] for part in inputs)) if padding else inputs, choice, recorded)

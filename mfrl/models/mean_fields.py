@@ -77,6 +77,8 @@ class Counted(MeanField):
     def shares(self, counts: Tensor) -> list[Tensor]:
         """Zero where there are no neighbours."""
         populations = counts.split(self.widths, 1) if len(self.widths) > 1 else [counts]
+        if self.spec.layout:
+            return list(populations)
         return [own / own.sum(1, keepdim=True).clamp(min=1) for own in populations]
 
 

@@ -1,7 +1,6 @@
 """A mean field and a network, to which a learner adds its heads. Shapes: B rows, A actions."""
 
 from abc import ABC, abstractmethod
-from math import e, log2
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -10,11 +9,10 @@ from torch import Tensor, nn
 
 from mfrl.core.errors import InputError
 from mfrl.envs.observers import MOST_HITS, Inputs, Neighbourhood, Spec
+from mfrl.models.distributions import distribution_for
 from mfrl.models.mean_fields import MEAN_FIELDS, Field
 from mfrl.models.networks import NETWORKS, Layers
-
-LOG2_E = log2(e)
-FORBIDDEN = -1e30  # a logit that gives probability zero, and whose products stay finite
+from mfrl.models.normalisers import ObservationNormaliser, RewardNormaliser
 
 
 class Estimates(NamedTuple):
@@ -23,11 +21,11 @@ class Estimates(NamedTuple):
     value: Tensor  # (B,): the mean-field value, the sum of policy * Q
     advantage: Tensor | None = None  # (B, A): Q, but for a shift in each row. None if the critic ignores the action
 
-    def q(self, choice: Tensor) -> Tensor:
-        """(B,): Q of `choice` (B, 1)."""
+    def q(self, columns: Tensor) -> Tensor:
+        """(B,): Q of the choices that stand in `columns` (B, parts)."""
         if self.advantage is None:
             return self.value
-        return self.value + self.advantage.gather(1, choice)[:, 0] - (self.policy.detach() * self.advantage).sum(1)
+        return self.value + self.advantage.gather(1, columns).sum(1) - (self.policy.detach() * self.advantage).sum(1)
 
 
 class Encoded(NamedTuple):
@@ -73,6 +71,9 @@ class Model(nn.Module, ABC):
         self.network = NETWORKS[network.kind](network, spec, early)
         self.critic = Layers(_size(self.network) + late, network.critic_hidden)
         self.scorer = AttackScorer() if spec.targets else None
+        self.distribution = distribution_for(spec)
+        self.observations = ObservationNormaliser(spec) if algo.normalise else None
+        self.rewards = RewardNormaliser(algo.discount) if algo.normalise else None
 
     @staticmethod
     def neighbourhood_for(algo: Any) -> Neighbourhood | None:
@@ -92,7 +93,11 @@ class Model(nn.Module, ABC):
 
     def encode(self, inputs: Inputs) -> Encoded:
         spec, rows, dtype = self.spec, len(inputs.observation), self.dtype
-        observation = inputs.observation[:, : spec.features].to(dtype, copy=True).mul_(spec.scale)
+        observation = inputs.observation[:, : spec.features]
+        if self.observations:
+            observation = self.observations(observation).to(dtype)
+        else:
+            observation = observation.to(dtype, copy=True).mul_(spec.scale)
         neighbours = inputs.neighbours.float()
         if spec.neighbour_scale != 1:
             neighbours = neighbours * spec.neighbour_scale
@@ -115,6 +120,9 @@ class Model(nn.Module, ABC):
             scores = field.scores.float() if scores is None else scores + field.scores
         for_actor = hidden.float()
         return Encoded(for_actor, for_actor if judged is hidden else judged.float(), scores)
+
+    def in_reward_units(self, value: Tensor) -> Tensor:
+        return self.rewards.in_reward_units(value) if self.rewards else value
 
     @torch.no_grad()
     def blame(self, inputs: Inputs) -> None:
@@ -149,9 +157,3 @@ def head(inputs: int, outputs: int) -> nn.Linear:
         layer.weight *= 0.05
         layer.bias.zero_()
     return layer
-
-
-def masked_softmax(logits: Tensor, action_mask: Tensor) -> tuple[Tensor, Tensor]:
-    """The policy's logarithm, and the policy."""
-    log_policy = torch.where(action_mask, logits, FORBIDDEN).log_softmax(1)
-    return log_policy, (log_policy * LOG2_E).exp2()  # on the CPU, exp() is ten times slower where it underflows

@@ -61,6 +61,7 @@ class Feedforward(Network):
     class Settings(Network.Settings):
         hidden: Widths
         convolutions: list[tuple[PositiveInt, PositiveInt, PositiveInt]] | Literal["auto"]
+        pad: bool
         image_hidden: Widths
         feature_hidden: Widths
 
@@ -84,7 +85,9 @@ class Feedforward(Network):
 
     def unused_keys(self) -> dict[str, str]:
         if not self.image:
-            return dict.fromkeys(("network.image_hidden", "network.convolutions"), "the observation has no image")
+            return dict.fromkeys(
+                ("network.image_hidden", "network.convolutions", "network.pad"), "the observation has no image"
+            )
         return {} if self.spec.features > self.pixels else {"network.feature_hidden": "the observation is all image"}
 
 
@@ -93,8 +96,12 @@ class ImageEncoder(nn.Module):
         super().__init__()
         self.shape, self.convolutions = shape, nn.Sequential()
         height, width, channels = shape
-        layers = _halvings(height, width) if settings.convolutions == "auto" else settings.convolutions
+        layers = _halvings(height, width, settings.pad) if settings.convolutions == "auto" else settings.convolutions
         for outputs, kernel, stride in layers:
+            below, beside = ((kernel - side) % stride * settings.pad for side in (height, width))
+            if below or beside:  # or the last window would stop short of the edge
+                self.convolutions.append(nn.ZeroPad2d((0, beside, 0, below)))
+                height, width = height + below, width + beside
             self.convolutions.extend(_rectified(nn.Conv2d(channels, outputs, kernel, stride)))
             height, width, channels = (height - kernel) // stride + 1, (width - kernel) // stride + 1, outputs
             if min(height, width) < 1:
@@ -106,10 +113,10 @@ class ImageEncoder(nn.Module):
         return self.dense(maps.permute(0, 2, 3, 1).flatten(1))
 
 
-def _halvings(height: int, width: int) -> list[tuple[int, int, int]]:
+def _halvings(height: int, width: int, pad: bool) -> list[tuple[int, int, int]]:
     """No convolution on a small image, and else as many as halve it to less than that."""
     layers: list[tuple[int, int, int]] = []
     while max(height, width) > (LARGEST_MAP // 2 if layers else LARGEST_MAP) and min(height, width) >= 3:
         layers.append((32 if layers else 16, 3, 2))
-        height, width = (height - 1) // 2, (width - 1) // 2
+        height, width = (height - 1 + pad) // 2, (width - 1 + pad) // 2
     return layers

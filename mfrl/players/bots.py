@@ -21,7 +21,7 @@ class Random(Player):
     reads_worlds_view = sees_rewards = False
 
     def act(self, mine: Tensor) -> Tensor:
-        return (self._uniform(*mine.shape) * self.worlds.action_counts).long()
+        return self.worlds.random_actions(self.random)
 
     def _uniform(self, *shape: int) -> Tensor:
         return torch.rand(shape, generator=self.random, device=self.worlds.device)

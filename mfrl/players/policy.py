@@ -19,9 +19,9 @@ from mfrl.learners.base import LEARNERS, LearnerSettings, NetworkSettings
 from mfrl.models.acting import Assignment, decide
 from mfrl.models.model import Model
 from mfrl.players.base import Player
-from mfrl.runs import format1
+from mfrl.runs import format1, format2
 from mfrl.runs.directory import POLICY, is_meant_as_name
-from mfrl.runs.files import format_of, load_tensors, save_tensors
+from mfrl.runs.files import checksum, format_of, load_tensors, save_tensors
 
 CHAMPION = Path(__file__).parents[1] / "champion.safetensors"
 NEEDED_TO_PLAY = ("mean field", "network", "learner")
@@ -46,8 +46,8 @@ class Policy:
     def __init__(self, description: Description, weights: Mapping[str, Tensor]) -> None:
         self.description, self.weights = description, weights
         self.neighbourhood = Model.neighbourhood_for(description.algo)
-        self._environment = ENVIRONMENTS[description.family] if description.family else Worlds
-        self.env_options = self._environment.view_options(description.trained_in)
+        self.environment = ENVIRONMENTS[description.family] if description.family else Worlds
+        self.env_options = self.environment.view_options(description.trained_in)
         self.neighbours: Callable | None = None  # for a user's environment, if it was trained with such a function
         self._random = torch.Generator().manual_seed(0)
         self._game: RemoteGame | None = None
@@ -58,6 +58,10 @@ class Policy:
         parts = [parse(Origin, part, f"{path} is damaged: parts.") for part in details.get("parts", ())]
         require_parts(part for part in parts if part.role in NEEDED_TO_PLAY)
         return cls(parse(Description, details, f"{path} is damaged: "), weights)
+
+    @property
+    def digest(self) -> str:
+        return checksum(self.weights)[:12]
 
     def save(self, path: Path) -> None:
         save_tensors(path, self.weights, self.description.model_dump(mode="json"))
@@ -89,7 +93,7 @@ class Policy:
     def reset(self, map_size: int | None = None, seed: int | None = None, *, env: Any = None) -> None:
         """A battle policy needs `map_size`. One trained on a user's PettingZoo environment needs that `env`."""
         given = {"map_size": map_size, "env": env, "neighbours": self.neighbours}
-        self._game = self._environment.remote(self.description.trained_in, self.neighbourhood, **given)
+        self._game = self.environment.remote(self.description.trained_in, self.neighbourhood, **given)
         self._models = self.models(self._game.observer.spec)
         if seed is not None:
             self._random.manual_seed(seed)
@@ -107,7 +111,9 @@ class PolicyPlayer(Player):
         super().__init__(worlds, random)
         described = policy.description
         if described.family != worlds.family:
-            raise InputError(f"a policy trained on env={described.env['name']} cannot play {worlds.label()}")
+            # A file alone may not have a module imported.
+            hint = f"; if you trust its module, add env.id={module}" if (module := described.env.get("id")) else ""
+            raise InputError(f"a policy trained on env={described.env['name']} cannot play {worlds.label()}{hint}")
         self.observer = worlds.observer(policy.neighbourhood, described.trained_in)
         self.models = [model.to(worlds.device) for model in policy.models(self.observer.spec)]
         self.reads_worlds_view, self.sees_rewards = False, self.observer.shows_rewards
@@ -128,6 +134,6 @@ def load_policy(run: str | Path) -> Policy:
     if not path.is_file():
         raise InputError(f"{run} holds no policy: there is no file {path}")
     weights, details = load_tensors(path)
-    if format_of(path) == 1:
+    if (version := format_of(path)) == 1:
         weights, details = format1.policy(weights, details, path)
-    return Policy.read(details, weights, path)
+    return Policy.read(details if version > 2 else format2.policy(details, path), weights, path)

@@ -48,11 +48,12 @@ class Dashboard:
         lines = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True).splitlines()
         self._write(step=step, summary=summary.text("config", "\n".join(f"    {line}" for line in lines)))
 
-    def hyperparameters(self, config: Mapping[str, Any], metrics: Mapping[str, float], step: int = 0) -> None:
-        """Fill the HParams tab. It shows the last value logged for each of `metrics`, which are scalar tags."""
+    def hyperparameters(self, config: Mapping[str, Any], step: int = 0) -> None:
+        """Fill the HParams tab, which shows `config` beside the last value of each scalar."""
         plain = {key: each if isinstance(each, int | float) else str(each) for key, each in flatten(config).items()}
-        for entry in summary.hparams(plain, dict(metrics)):
-            self._write(step=step, summary=entry)
+        # Given a list of columns, TensorBoard takes the first run's for all. Given none, it gathers every run's.
+        _, start, _ = summary.hparams(plain, {})
+        self._write(step=step, summary=start)
 
     def close(self) -> None:
         self._records.close()

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import secrets
+import shutil
 import time
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -13,14 +15,17 @@ import yaml
 from filelock import FileLock, Timeout
 
 from mfrl.core.errors import InputError
-from mfrl.runs import format1
+from mfrl.runs import format1, format2
 from mfrl.runs.files import FORMAT, check_format, write_json, write_text
 
+LOCK = ".lock"
 CONFIG = "config.yaml"
 POLICY = "policy.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 SUMMARY = "summary.json"
-RUN_FILES = (CONFIG, POLICY, CHECKPOINT, SUMMARY)
+REPORTS = "reports.json"
+SNAPSHOTS = "snapshots"
+RUN_FILES = (CONFIG, POLICY, CHECKPOINT, SUMMARY, REPORTS, SNAPSHOTS)
 
 
 class RunDirectory:
@@ -42,7 +47,7 @@ class RunDirectory:
     def hold(cls, path: str | Path) -> Iterator[Self]:
         """Lock a directory. The system drops the lock if the process dies."""
         path = Path(path).expanduser()
-        lock = FileLock(path / ".lock", blocking=False)
+        lock, is_new = FileLock(path / LOCK, blocking=False), not path.exists()
         try:
             path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
@@ -54,6 +59,8 @@ class RunDirectory:
             yield cls(path)
         finally:
             lock.release()
+            if is_new and {each.name for each in path.glob("*")} <= {LOCK}:  # the work failed before it wrote
+                shutil.rmtree(path, ignore_errors=True)
 
     def refuse_to_replace(self, *names: str) -> None:
         for name in names:
@@ -85,16 +92,34 @@ def read_config(directory: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged: {' '.join(str(error).split())}") from None
     version = config.pop("format", None) if isinstance(config, dict) else None
     check_format(path, version)
-    return format1.config(config, path) if version == 1 else config
+    config = format1.config(config, path) if version == 1 else config
+    return config if version == FORMAT else format2.config(config, path)
 
 
 def read_summary(directory: Path) -> dict[str, Any]:
     """Empty until the run's first checkpoint."""
-    path = directory / SUMMARY
+    return read_json(directory / SUMMARY)
+
+
+def read_json(path: Path) -> dict[str, Any]:
     try:
         return json.loads(path.read_bytes()) if path.exists() else {}
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}") from None
+
+
+def runs_under(directory: Path) -> list[Path]:
+    """`directory` if it is a run of training, and else those below it."""
+    if (directory / CONFIG).is_file() and any((directory / name).exists() for name in (POLICY, CHECKPOINT, REPORTS)):
+        return [directory]
+    folders = in_natural_order(each for each in directory.glob("[!.]*") if each.is_dir())
+    inward = [each for each in folders if not directory.resolve().is_relative_to(each.resolve())]  # links may loop
+    return [run for folder in inward for run in runs_under(folder)]
+
+
+def in_natural_order(paths: Iterable[Path]) -> list[Path]:
+    """With 9 before 10."""
+    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
 
 
 def is_meant_as_name(given: str | Path, names: Container[str]) -> bool:

@@ -1,13 +1,15 @@
 """Progress in a terminal, or as plain lines when the output is piped."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-PLAIN_SECONDS = 10
+PLAIN_SECONDS, QUIET_SECONDS = 10, 1
 
 
 class Display:
@@ -35,6 +37,19 @@ class Display:
         self.__exit__()
         for line in lines:
             self.console.print(line)
+
+    @contextmanager
+    def waiting(self, title: str) -> Iterator[Callable[[str], None]]:
+        """Yields a function that says how far some further work has come, if that takes more than a moment."""
+        due = time.monotonic() + QUIET_SECONDS
+
+        def note(text: str) -> None:
+            nonlocal due
+            if time.monotonic() >= due:
+                due = time.monotonic() + PLAIN_SECONDS / 2
+                self.console.print(f"{title}: {text}")
+
+        yield note
 
     def show(self, spent: float, seconds: float, rate: float, note: str) -> None:
         left = timedelta(seconds=round(seconds * (1 - spent) / spent)) if spent else "?"

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from mfrl.core.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 
 
 @contextmanager
@@ -63,7 +63,7 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], details: Mapping[str
     on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     text = json.dumps(details)
     with replacing(path) as partial:
-        save_file(on_host, partial, {"format": str(FORMAT), "details": text, "checksum": _checksum(on_host, text)})
+        save_file(on_host, partial, {"format": str(FORMAT), "details": text, "checksum": checksum(on_host, text)})
 
 
 def format_of(path: Path) -> int:
@@ -87,12 +87,12 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (not a dict)
     except SafetensorError as error:
         raise InputError(f"{path} is damaged, or was not saved by mfrl: {error}") from None
-    if header.get("checksum") != _checksum(tensors, header.get("details", "")):
+    if header.get("checksum") != checksum(tensors, header.get("details", "")):
         raise InputError(f"{path} is damaged: its checksum does not match")
     return tensors, json.loads(header["details"])
 
 
-def _checksum(tensors: Mapping[str, Tensor], details: str) -> str:
+def checksum(tensors: Mapping[str, Tensor], details: str = "") -> str:
     digest = hashlib.sha256(details.encode())
     for name in sorted(tensors):
         digest.update(name.encode())

@@ -53,7 +53,7 @@ class SolveReport(Listener):
         self._write_results(solution, directory)
         final = {f"final/{name}": gap for name, gap in solution.gaps.figures().items()}
         self.dashboard.scalars(final, solution.iterations)
-        self.dashboard.hyperparameters(config, final)
+        self.dashboard.hyperparameters(config)
         for name, figure in self._draw(solution).items():
             self.dashboard.picture(f"solve/{name}", _save(figure, directory.path / f"{name}.png"), solution.iterations)
         _save(pictures.draw_exploitability(self._history), directory.path / "exploitability.png")

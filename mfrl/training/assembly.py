@@ -38,19 +38,19 @@ def assemble(config: TrainConfig, communicator: Communicator, start: Policy | No
     if start:
         start.copy_into(models)
 
-    seat_of, learners = seating(worlds, config.self_play), []
+    seat_of, learners = seating(worlds, config.pool), []
     example = observer.observe(worlds).inputs(worlds.team.new_zeros(1))
     for model, team, name in zip(models, teams, worlds.team_names, strict=False):
         slots = (team & (seat_of < 0)).view(-1).nonzero()[:, 0]
         if not len(slots):
-            raise InputError(f"past selves would play all of {name}: add worlds, or lower self_play.past_share")
+            raise InputError(f"opponents would play all of {name}: add worlds, or lower self_play.past_share")
         job = Job(slots, seat_of.numel(), observer, example, config.batch_size, config.memory_mb)
         learners.append(learner_class(algo, model.to(device), job))
     if config.compile:
         worlds.compile()
         for learner in learners:
             learner.compile()
-    opponents = OpponentPool(learners, teams, seat_of, config.self_play)
+    opponents = OpponentPool(learners, teams, seat_of, config.pool)
     return Trainer(
         config, worlds, observer, learners, opponents, communicator, torch.Generator(device).manual_seed(seeds[1])
     )

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from mfrl.core.errors import InputError
 from mfrl.players.policy import Policy
-from mfrl.players.roster import Entry, find_player
+from mfrl.players.roster import Entry
+from mfrl.runs import format2
 from mfrl.runs.files import format_of, load_tensors, save_tensors
 from mfrl.training import format1
 from mfrl.training.trainer import Trainer
@@ -32,15 +33,17 @@ class Checkpoint:
         tensors, self.progress = load_tensors(path)
         self.state = _section(tensors, str(trainer.communicator.rank))
         try:
-            if format_of(path) == 1:
+            if (version := format_of(path)) == 1:
                 self.state, policies = format1.checkpoint(self.state, trainer)
             else:
+                rivals = self.progress.pop("rivals")
                 policies = [
                     described and Policy.read(described, _section(tensors, f"rival{index}"), path)
-                    for index, described in enumerate(self.progress.pop("rivals"))
+                    for index, described in enumerate(
+                        rivals if version > 2 else [each and format2.policy(each, path) for each in rivals]
+                    )
                 ]
-            named = zip(policies, trainer.config.self_play.rivals, strict=True)
-            self.rivals = [Entry(policy.join, policy) if policy else find_player(name) for policy, name in named]
+            self.rivals = trainer.config.find_rivals(policies)
         except InputError:
             raise
         except (KeyError, IndexError, ValueError, RuntimeError):

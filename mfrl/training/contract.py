@@ -11,11 +11,10 @@ import torch
 from torch import Tensor
 
 from mfrl.core.errors import InputError
-from mfrl.core.overrides import as_overrides
 from mfrl.envs.observers import Inputs
+from mfrl.evaluation.calls import Environment, request_for
 from mfrl.players.policy import load_policy
-from mfrl.players.roster import find_player
-from mfrl.training.api import Environment, plan_call
+from mfrl.training.api import plan_call
 from mfrl.training.assembly import assemble
 from mfrl.training.communicator import Communicator
 from mfrl.training.config import TrainConfig
@@ -26,7 +25,7 @@ UPDATES, MOST_ITERATIONS, ROWS = 20, 2000, 32
 
 def check(env: Environment | None = None, *overrides: str, **keys: Any) -> list[str]:
     """Takes the arguments of `mfrl.train`, and writes nothing. Returns what holds, or raises `InputError`."""
-    return list(checks(plan_call(env, [*as_overrides(keys), *overrides]).config))
+    return list(checks(plan_call(request_for("train", env, overrides, keys)).config))
 
 
 def checks(config: TrainConfig) -> Iterator[str]:
@@ -75,7 +74,7 @@ def checks(config: TrainConfig) -> Iterator[str]:
 
 def _start(config: TrainConfig) -> Trainer:
     trainer = assemble(config, Communicator())
-    trainer.warm_up([find_player(name).contestant for name in config.self_play.rivals])
+    trainer.warm_up([rival.contestant for rival in config.find_rivals()])
     return trainer
 
 

@@ -106,4 +106,4 @@ def _try_out(config: TrainConfig, miniature: Worlds, agents: int) -> dict[str, s
     if steps <= algo.rollout:
         unused["algo.rollout"] = f"the learner keeps only {steps} steps, so raise memory_mb or algo.replay"
     unused |= observer.unused_keys() | miniature.unused_keys()
-    return unused | unused_self_play_keys(config.self_play, config.worlds)
+    return unused | unused_self_play_keys(config, config.worlds)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,28 +16,45 @@ Amount = Tensor | float
 
 
 class Means:
+    """Totals that only grow. Those from a GPU stay there, in tensors that a graph can add to."""
+
     def __init__(self) -> None:
-        self._totals: dict[str, Amount] = defaultdict(float)
-        self._counts: dict[str, Amount] = defaultdict(float)
+        self.sums: dict[str, list[Amount]] = {}
 
     def add(self, metrics: Mapping[str, tuple[Amount, Amount]]) -> None:
         """Each metric is a total, and the count that it is over."""
         for name, pair in metrics.items():
             if not isinstance(pair, tuple) or len(pair) != 2:
                 raise InputError(f"the environment's metric {name!r} should be a pair: a total, and its count")
-            self._totals[name] += pair[0]
-            self._counts[name] += pair[1]
+            total, count = pair
+            if isinstance(total, Tensor) and total.is_cuda:
+                if name not in self.sums:
+                    self.sums[name] = list(total.new_zeros(2, dtype=torch.float64))
+            else:
+                total, count = float(total), float(count)
+            sums = self.sums.setdefault(name, [0.0, 0.0])
+            sums[0] += total
+            sums[1] += count
 
     @property
     def complete(self) -> bool:
         """Every metric has been counted at least once."""
-        return all(self._counts.values())
+        return all(count for _, count in self.sums.values())
 
-    def drain(self) -> dict[str, float]:
-        means = {name: float(self._totals[name] / count) for name, count in self._counts.items() if count}
-        self._totals.clear()
-        self._counts.clear()
-        return means
+    def read(self) -> dict[str, tuple[float, float]]:
+        return {name: (float(total), float(count)) for name, (total, count) in self.sums.items()}
+
+
+class Window:
+    """Reads `means` over the time since it last did."""
+
+    def __init__(self, means: Means, from_start: bool = False) -> None:
+        self.means, self._before = means, {} if from_start else means.read()
+
+    def read(self) -> dict[str, float]:
+        before, self._before = self._before, self.means.read()
+        gains = {name: np.subtract(pair, before.get(name, 0)).tolist() for name, pair in self._before.items()}
+        return {name: total / count for name, (total, count) in gains.items() if count}
 
 
 class GamesInPlay:
@@ -72,17 +90,17 @@ class Stopwatch:
     """Seconds by phase. On a GPU they are the host's, so work shows up where the host next waits for it."""
 
     def __init__(self) -> None:
-        self._seconds: dict[str, float] = defaultdict(float)
+        self.totals: dict[str, float] = defaultdict(float)
+        self._drained: dict[str, float] = {}
 
     @contextmanager
     def __call__(self, phase: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
-        self._seconds[phase] += time.perf_counter() - start
+        self.totals[phase] += time.perf_counter() - start
 
     def drain(self) -> dict[str, float]:
         """Each phase's share of the time since the last call."""
-        total = sum(self._seconds.values()) or 1
-        shares = {f"time/{phase}": seconds / total for phase, seconds in self._seconds.items()}
-        self._seconds.update(dict.fromkeys(self._seconds, 0.0))
-        return shares
+        fresh = {phase: seconds - self._drained.get(phase, 0) for phase, seconds in self.totals.items()}
+        self._drained = dict(self.totals)
+        return {f"time/{phase}": seconds / (sum(fresh.values()) or 1) for phase, seconds in fresh.items()}

@@ -4,6 +4,7 @@ import shlex
 import shutil
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Self
@@ -13,10 +14,12 @@ import torch
 from mfrl.runs.dashboard import Dashboard
 from mfrl.runs.directory import SUMMARY, RunDirectory
 from mfrl.runs.display import Display
-from mfrl.training.reports import reporter
+from mfrl.runs.history import History
+from mfrl.training.metrics import Window
+from mfrl.training.reports import Report, reporter
 from mfrl.training.trainer import Trainer
 
-LOG_SECONDS = 1
+LOG_SECONDS, REPORTS_PER_FILM = 1, 4
 
 
 class Pace:
@@ -50,9 +53,18 @@ class Monitor:
             f"in {config.workers} x {config.worlds} worlds on {config.device}. Run: {run.path}"
             + (f", going on from {steps:,} agent-steps" if steps else "")
         )
-        self._report, self._reports = reporter(trainer), Pace(config.report_seconds, 0.04)
-        self._note, self._logged = "", (steps, trainer.progress.seconds)
-        self._first = True
+        self.dashboard.hyperparameters(config.model_dump(mode="json"), steps)
+        with torch.random.fork_rng(devices=[]):
+            self._reporter, self._history = reporter(trainer), History.read(run.path)
+        self._history.drop_after(steps)
+        self._reporter.describe(self._history)
+        budget = config.budget.only_steps
+        count = self._reporter.count(budget) if budget else 0
+        self._marks = [mark for number in range(1, count) if (mark := (budget or 0) * number // count) > steps]
+        self._reports = Pace(config.report_seconds, 0.04)
+        self._pictures = Pace(config.report_seconds * (REPORTS_PER_FILM if worlds.bots else 1), 0.02)
+        self._note, self._logged, self._first = "", (steps, trainer.progress.seconds), True
+        self._means = Window(trainer.means)
 
     def __enter__(self) -> Self:
         self.display.__enter__()
@@ -64,25 +76,40 @@ class Monitor:
 
     def update(self) -> None:
         trainer, progress = self.trainer, self.trainer.progress
-        if self._reports.due and trainer.spent < 1:
-            with self._reports, trainer.stopwatch("report"):
-                self._log_report(final=False)
+        with trainer.stopwatch("report"), torch.random.fork_rng(devices=[]):
+            if passed := self._reports_due():
+                with self._reports:
+                    self._log(self._reporter.interim(), passed)
+            if self._pictures.due and trainer.spent < 1:
+                with self._pictures:
+                    self._show_picture()
         steps, seconds = progress.agent_steps - self._logged[0], progress.seconds - self._logged[1]
         if self._first or seconds >= LOG_SECONDS or trainer.spent >= 1:
             self._first, self._logged = False, (progress.agent_steps, progress.seconds)
             schedules = {f"schedule/{name}": value for name, value in trainer.schedules.items()}
-            metrics = trainer.means.drain() | trainer.stopwatch.drain() | schedules
+            metrics = self._means.read() | trainer.stopwatch.drain() | schedules
             self.dashboard.scalars(metrics | {"time/agent_steps_per_second": steps / seconds}, progress.agent_steps)
             self.display.show(trainer.spent, progress.seconds, progress.agent_steps / progress.seconds, self._note)
 
-    def _log_report(self, final: bool) -> tuple[dict[str, float], tuple[str, ...]]:
-        with torch.random.fork_rng(devices=[]):
-            report, step = self._report(final), self.trainer.progress.agent_steps
+    def _reports_due(self) -> list[int]:
+        """The agent-steps at which to enter a report made now."""
+        trainer, steps = self.trainer, self.trainer.progress.agent_steps
+        if not trainer.config.budget.only_steps:
+            return [steps] * (self._reports.due and trainer.spent < 1)
+        passed = [mark for mark in self._marks if mark <= steps]
+        del self._marks[: len(passed)]
+        return passed
+
+    def _log(self, report: Report, marks: Sequence[int]) -> None:
         self._note = report.note
-        self.dashboard.scalars(report.metrics, step)
-        if report.film:
-            self.dashboard.picture("replay", report.film, step)
-        return report.metrics, report.lines
+        for agent_steps in marks if report.metrics else ():
+            self.dashboard.scalars(report.metrics, agent_steps)
+            self._history.add(agent_steps, report.metrics)
+        self._history.write(self.run.path)
+
+    def _show_picture(self) -> None:
+        if picture := self._reporter.picture():
+            self.dashboard.picture("replay", picture, self.trainer.progress.agent_steps)
 
     def write_summary(self, results: dict[str, float] | None = None) -> None:
         totals = asdict(self.trainer.progress)
@@ -91,11 +118,15 @@ class Monitor:
 
     def finish(self) -> None:
         progress, path = self.trainer.progress, shlex.quote(str(self.run.path))
-        metrics, lines = self._log_report(final=True)
-        self.write_summary(metrics)
-        self.dashboard.hyperparameters(self.trainer.config.model_dump(mode="json"), metrics, progress.agent_steps)
+        config, report = self.trainer.config, Report({})
         self.display.say(f"Trained for {progress.agent_steps:,} agent-steps in {progress.seconds:,.0f} s.")
-        self.display.say(*(f"  {line}" for line in lines))
+        if config.final_cycles:
+            with torch.random.fork_rng(devices=[]), self.display.waiting("Final report") as note:
+                report = self._reporter.final(note)
+                self._log(report, [config.budget.only_steps or progress.agent_steps])
+                self._show_picture()
+        self.write_summary(report.metrics)
+        self.display.say(*(f"  {line}" for line in report.lines))
         self.display.say(f"Open the dashboard with: {tensorboard_command()} --logdir {path}")
 
 

@@ -12,7 +12,7 @@ from mfrl.learners.base import Learner
 from mfrl.models.acting import Assignment
 from mfrl.models.weights import Weights
 from mfrl.players.base import Player
-from mfrl.training.config import SelfPlayConfig
+from mfrl.training.config import SelfPlayConfig, TrainConfig
 
 POOL_KEYS = ("self_play.pool", "self_play.renewal", "self_play.seats", "self_play.rivals")
 STINT = 64  # steps for which an opponent keeps its seat: about one game
@@ -26,15 +26,18 @@ def _facing(config: SelfPlayConfig, worlds: int) -> int:
 def seating(worlds: Worlds, config: SelfPlayConfig) -> Tensor:
     """int64 (W, N): the seat of the opponent that plays each slot, or -1. Opponents take the two sides in turn.
 
-    Where there are no armies, a side is every second agent.
+    Where there are not two teams, a side is every second agent.
     """
     count, agents = worlds.alive.shape
     world = torch.arange(count, device=worlds.device)[:, None]
-    side = worlds.team if worlds.opposed else torch.arange(agents, device=worlds.device) % 2
+    side = worlds.team if len(worlds.team_names) == 2 else torch.arange(agents, device=worlds.device) % 2
     return torch.where((world < _facing(config, count)) & (side != world % 2), world // 2 % config.seats, -1)
 
 
-def unused_self_play_keys(config: SelfPlayConfig, worlds: int) -> dict[str, str]:
+def unused_self_play_keys(train: TrainConfig, worlds: int) -> dict[str, str]:
+    if train.opponents:
+        return dict.fromkeys((*POOL_KEYS, "self_play.past_share"), "with `opponents`, it meets those alone")
+    config = train.self_play
     seats = -(-_facing(config, worlds) // 2)
     if not seats:
         return dict.fromkeys(POOL_KEYS, "self_play.past_share is 0")
@@ -76,7 +79,7 @@ class OpponentPool:
         self.selves = [
             PastSelves(learner, config.pool, [seat & team for seat in self.seats])
             for learner, team in zip(learners, teams, strict=True)
-            if self.seats
+            if self.seats and config.pool
         ]
         # Rivals come first, and then the past selves.
         self.holders = torch.arange(len(self.seats), device="cpu") % (len(config.rivals) + config.pool)
@@ -89,12 +92,14 @@ class OpponentPool:
         """`actions` (W, N), with those of the rivals that hold a seat."""
         for seat, holder in zip(self.seats, self.holders.tolist(), strict=True):
             if holder < len(self.rivals):
-                actions = torch.where(seat, self.rivals[holder](seat & acting), actions)
+                actions = torch.where(
+                    seat.view(*seat.shape, *[1] * (actions.dim() - 2)), self.rivals[holder](seat & acting), actions
+                )
         return actions
 
     def renew(self, cycles_before: int, cycles: int, random: torch.Generator) -> None:
         """After an iteration that took the worlds from `cycles_before` to `cycles`."""
-        if not self.seats:
+        if not self.seats or (not self.config.pool and len(self.seats) == len(self.rivals)):
             return
         device = self.seats[0].device
         renewed = torch.rand(self.config.pool, generator=random, device=device) < self.config.renewal

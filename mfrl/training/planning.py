@@ -14,14 +14,15 @@ from mfrl.models.mean_fields import MEAN_FIELDS
 from mfrl.models.networks import NETWORKS
 from mfrl.players.base import PLAYERS
 from mfrl.players.policy import load_policy
+from mfrl.players.roster import names_code
 from mfrl.runs.directory import CHECKPOINT, CONFIG, POLICY, fresh_path, read_config, read_summary
 from mfrl.training.config import PYTHON_OBJECT, Budget, TrainConfig
 from mfrl.training.defaults import LEFT_TO_THE_MACHINE, resolve_defaults
 from mfrl.training.opponents import POOL_KEYS
 
-FREE_ON_RESUME = ("checkpoint_seconds", "report_seconds", "plugins")
+FREE_ON_RESUME = ("checkpoint_seconds", "report_seconds", "snapshots", "plugins")
 USUAL_PAST_SHARE = 0.25
-IN_THE_WEIGHTS = ("algo.mean_field", "algo.critic", "algo.field_in_actor", "network")
+IN_THE_WEIGHTS = ("algo.mean_field", "algo.critic", "algo.field_in_actor", "algo.normalise", "network")
 
 
 class AlreadyFinishedError(InputError):
@@ -33,19 +34,22 @@ class Plan(NamedTuple):
     resumes: bool
 
 
-def plan(request: Request, objects: dict[str, Any] | None = None) -> Plan:
-    """`objects` are the options of `env` that came from Python."""
-    objects = objects or {}
+def plan(request: Request) -> Plan:
     if resume := request.values["resume"]:
         changes = {key: value for key, value in request.typed.items() if key != "resume"}
-        return _resumed(Path(str(resume)).expanduser(), changes, objects)
-    config = _new(request, objects)
+        return _resumed(Path(str(resume)).expanduser(), changes, request)
+    config = _new(request)
     directory = Path(config.run_dir).expanduser()
     # A job that was pre-empted is given its command again. Python objects cannot be told from others.
-    if (directory / CONFIG).exists() and not objects and _is_same_job(config, read_config(directory)):
+    if (
+        (directory / CONFIG).exists()
+        and not (request.objects or request.players)
+        and _is_same_job(config, read_config(directory))
+    ):
         if not read_summary(directory).get("finished"):
             changes = {key: getattr(config, key) for key in FREE_ON_RESUME} | {"env.id": config.env.get("id")}
-            return _resumed(directory, changes, objects)
+            changes |= {"opponents": config.opponents, "self_play.rivals": config.self_play.rivals}
+            return _resumed(directory, changes, request)
         raise AlreadyFinishedError(
             f"{directory} already holds a run, this very one, and it is finished: choose another run_dir"
         )
@@ -54,7 +58,7 @@ def plan(request: Request, objects: dict[str, Any] | None = None) -> Plan:
     return Plan(config, resumes=False)
 
 
-def _new(request: Request, objects: dict[str, Any]) -> TrainConfig:
+def _new(request: Request) -> TrainConfig:
     values = {key: value for key, value in request.values.items() if key not in ("resume", "default_mean_field")}
     for section in ("algo", "algo.mean_field", "network", "self_play", "env"):
         if not isinstance(lookup(values, section), dict):
@@ -65,21 +69,22 @@ def _new(request: Request, objects: dict[str, Any]) -> TrainConfig:
         return request.chose(key) or key in inherited
 
     values["algo"] = LEARNERS.own_keys(values["algo"], was_chosen)
+    values["algo"] = LEARNERS[values["algo"].get("learner")].settle(values["algo"], was_chosen)
     values["algo"]["mean_field"] = MEAN_FIELDS.own_keys(values["algo"]["mean_field"], was_chosen)
     values["network"] = NETWORKS.own_keys(values["network"], was_chosen)
     request.refuse({"default_mean_field": "it is for the files in conf/, so set algo.mean_field.kind"})
     if (self_play := values["self_play"])["past_share"] is None:
         wants_a_pool = any(map(request.chose, POOL_KEYS))
         values["self_play"] = self_play | {"past_share": USUAL_PAST_SHARE if wants_a_pool else 0}
-    values["env"] = values["env"] | dict.fromkeys(objects, PYTHON_OBJECT)
-    rivals = self_play["rivals"] if isinstance(self_play["rivals"], list) else ()
+    values["env"] = values["env"] | dict.fromkeys(request.objects, PYTHON_OBJECT)
+    rivals = [name for names in (self_play["rivals"], values["opponents"]) if isinstance(names, list) for name in names]
     named: list[Any] = [
         (registry, lookup(values, registry.key)) for registry in (MEAN_FIELDS, NETWORKS, LEARNERS, REWARDS)
     ]
     named += [(ENVIRONMENTS, values["env"].get("name")), *((PLAYERS, name) for name in rivals)]
     values["parts"] = [origin for registry, name in named if (origin := registry.origin(str(name)))]
     values["run_dir"] = values["run_dir"] or str(fresh_path())
-    return parse(TrainConfig, values).holding(objects)
+    return parse(TrainConfig, values).holding(request)
 
 
 def _inherit(values: dict[str, Any], request: Request) -> set[str]:
@@ -108,7 +113,7 @@ def _is_same_job(asked: TrainConfig, saved: dict[str, Any]) -> bool:
     return all(ours.get(key) == theirs.get(key) for key in compared)
 
 
-def _resumed(directory: Path, changes: dict[str, Any], objects: dict[str, Any]) -> Plan:
+def _resumed(directory: Path, changes: dict[str, Any], request: Request) -> Plan:
     saved, damaged = read_config(directory) | {"run_dir": str(directory)}, f"{directory / CONFIG} is damaged: "
     require_parts(parse(Origin, part, damaged) for part in lookup(saved, "parts") or ())
     before = parse(TrainConfig, saved, damaged)
@@ -116,6 +121,9 @@ def _resumed(directory: Path, changes: dict[str, Any], objects: dict[str, Any]) 
     if before.env.get("id") and changes.get("env.id") != before.env["id"]:
         module = before.env["id"]
         raise InputError(f"this run imports {module!r}; if you trust that, resume it with env.id={module}")
+    for key, names in (("opponents", before.opponents), ("self_play.rivals", before.self_play.rivals)):
+        if any(map(names_code, names)) and key not in changes:
+            raise InputError(f"this run imports players; if you trust them, resume it with {key}=[{','.join(names)}]")
     if not (directory / CHECKPOINT).exists() and _has_trained(directory):
         raise InputError(
             f"{directory} has lost its checkpoint, so it cannot go on: start a new run with init_from={directory}"
@@ -129,7 +137,7 @@ def _resumed(directory: Path, changes: dict[str, Any], objects: dict[str, Any]) 
         elif key == "experiment" or (value != lookup(saved, key) and (key, value) != ("device", "auto")):
             given = key if value is None else f"{key}={value}"
             raise InputError(f"{given} cannot change on resume, only the budget can: start a new run with init_from")
-    config, unused = resolve_defaults(parse(TrainConfig, saved).holding(objects))
+    config, unused = resolve_defaults(parse(TrainConfig, saved).holding(request))
     for key in unused.keys() & changes.keys() & Budget.model_fields.keys():
         raise InputError(f"{key} has no effect here: {unused[key]}")
     return Plan(config, resumes=True)

@@ -1,6 +1,8 @@
 """How the policy fares. Reports have their own worlds and random numbers, so they never touch training."""
 
 import io
+import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -8,75 +10,128 @@ import torch
 from mfrl.evaluation.arena import Arena, winner
 from mfrl.models.acting import Assignment, decide
 from mfrl.players.base import PLAYERS
+from mfrl.players.policy import CHAMPION, load_policy
 from mfrl.runs.film import write_gif
-from mfrl.training.metrics import Means
+from mfrl.runs.history import History
+from mfrl.training.metrics import Means, Window
 from mfrl.training.trainer import Trainer
 
-GAMES, FINAL_GAMES = 4, 20
-FILM_PIXELS, FILM_CYCLES, REPORTS_PER_FILM = 405, 120, 4
+GAMES, FINAL_GAMES, MOST_GAMES = 4, 20, 100
+# With a budget of steps, these keep the reports to a small share of the time.
+STEPS_PER_REPORT, STEPS_PER_GAME, STEPS_FOR_BOTS, MOST_REPORTS = 200_000, 1_000_000, 20_000_000, 10
+FILM_PIXELS, FILM_CYCLES = 405, 120
 EXTRA_CYCLES = 1500  # at most, for metrics that wait for the end of a game
+FINAL_SHARE, FINAL_SECONDS = 0.1, 2  # of the training's time, and at least, for a final report that could take long
+FIRST_START = 2**40  # far from those of `mfrl evaluate`
+Note = Callable[[str], None]  # shows how far the final report has come
 
 
 class Report(NamedTuple):
     metrics: dict[str, float]
     note: str = ""  # for the progress display
     lines: tuple[str, ...] = ()  # for the end of the run
-    film: bytes | None = None
 
 
-class AgainstBots:
+def allowance(trainer: Trainer) -> float:
+    return max(FINAL_SHARE * trainer.progress.seconds, FINAL_SECONDS)
+
+
+class AgainstPlayers:
+    """On the CPU, where a few games are quickest."""
+
     def __init__(self, trainer: Trainer) -> None:
-        self.trainer, self.reports = trainer, 0
+        self.trainer, self.steps = trainer, trainer.config.budget.only_steps
         worlds, env, cycles = trainer.worlds, trainer.config.env_with_objects(), trainer.config.final_cycles
-        self.arena = Arena(env | worlds.report_options(cycles), worlds.device)
-        self.studio = Arena(env | worlds.report_options(min(cycles, FILM_CYCLES)), worlds.device)
+        self.cycles = cycles = cycles or FILM_CYCLES
+        self.arena = Arena(env | worlds.report_options(cycles))
+        self._studio = env | worlds.report_options(min(cycles, FILM_CYCLES))
+        champion = load_policy(CHAMPION) if worlds.has_champion else None
+        self.opponents = {bot: PLAYERS[bot] for bot in worlds.bots} | ({"champion": champion.join} if champion else {})
+        self.yardstick, self._digest = list(self.opponents)[-1], champion.digest if champion else None
 
-    def __call__(self, final: bool) -> Report:
-        policy, games, bots = self.trainer.policy().join, FINAL_GAMES if final else GAMES, self.trainer.worlds.bots
+    def describe(self, history: History) -> None:
+        history.main, history.champion = [f"score/{self.yardstick}", f"lead/{self.yardstick}"], self._digest
+
+    def count(self, steps: int) -> int:
+        """How many reports a budget of `steps` gets, the final one among them."""
+        return min(max(steps // STEPS_PER_REPORT, 1), MOST_REPORTS)
+
+    def interim(self) -> Report:
+        games = dict.fromkeys(self.opponents, GAMES) if not self.steps or self.steps >= STEPS_FOR_BOTS else {}
+        pairs = self.steps // STEPS_PER_GAME // 2 if self.steps else GAMES
+        return self._play(games | {self.yardstick: min(2 * max(pairs, 1), MOST_GAMES)})
+
+    def final(self, note: Note) -> Report:
+        trainer, games = self.trainer, dict.fromkeys(self.opponents, FINAL_GAMES)
+        games[self.yardstick] = min(max(trainer.progress.agent_steps // STEPS_PER_REPORT * 2, FINAL_GAMES), MOST_GAMES)
+        if trainer.config.budget.minutes:  # a slow network plays fewer, to keep to the budget
+            longest = trainer.seconds_to_act * self.arena.agents / 2 * self.cycles
+            share = allowance(trainer) / max(longest * sum(games.values()), allowance(trainer))
+            games = {name: 2 * max(int(share * count / 2), 1) for name, count in games.items()}
+        return self._play(games, note)
+
+    def _play(self, games: dict[str, int], note: Note = lambda _: None) -> Report:
+        policy, start = self.trainer.policy().join, FIRST_START * (1 + self.trainer.config.seed % 2**20)
         metrics: dict[str, float] = {}
         lines = []
-        for bot in bots:
-            survivors = self.arena.match(policy, PLAYERS[bot], games, self.reports)
-            wins, (own, other) = int((winner(survivors) > 0).sum()), survivors.float().mean(0).tolist()
-            metrics |= {f"win_rate/{bot}": wins / games, f"survivors/{bot}": own, f"survivors_of_bot/{bot}": other}
-            lines.append(f"against {bot + ':':8}won {wins:2} of {games}, with {own:.1f} survivors to {other:.1f}")
-        film, strongest = None, bots[-1]
-        if final or self.reports % REPORTS_PER_FILM == 0:
-            gif, names = io.BytesIO(), (self.trainer.config.algo.name, strongest)
-            write_gif(self.studio.film(policy, PLAYERS[strongest], names, FILM_PIXELS, self.reports, every=2), gif, 6)
-            film = gif.getvalue()
-        self.reports += 1
-        return Report(metrics, f"wins {metrics[f'win_rate/{strongest}']:.0%} v {strongest}", tuple(lines), film)
+        for name, count in games.items():
+            note(f"{count} games against {name}")
+            survivors = self.arena.match(policy, self.opponents[name], count, start + self.trainer.progress.updates)
+            results, (own, other) = winner(survivors), survivors.double().mean(0).tolist()
+            wins, score = int((results > 0).sum()), float(results.double().mean() + 1) / 2
+            figures = {"score": score, "lead": own - other, "win_rate": wins / count}
+            figures |= {"survivors": own, "survivors_of_bot": other}
+            metrics |= {f"{figure}/{name}": value for figure, value in figures.items()}
+            lines.append(f"against {name + ':':10}won {wins:2} of {count}, with {own:.1f} survivors to {other:.1f}")
+        return Report(metrics, f"lead {metrics[f'lead/{self.yardstick}']:+.0f} v {self.yardstick}", tuple(lines))
+
+    def picture(self) -> bytes | None:
+        trainer, gif, bot = self.trainer, io.BytesIO(), self.trainer.worlds.bots[-1]
+        names, seed = (trainer.config.algo.name, bot), trainer.progress.updates
+        write_gif(Arena(self._studio).film(trainer.policy().join, PLAYERS[bot], names, FILM_PIXELS, seed, 2), gif, 6)
+        return gif.getvalue()
 
 
 class OwnMetrics:
-    """Where there are no bots: at the end, the environment's own metrics with the final policy playing everyone."""
+    """Where there are no bots: the environment's own metrics, in training and at last under the final policy."""
 
     def __init__(self, trainer: Trainer) -> None:
-        self.trainer = trainer
+        self.trainer, self._since_last = trainer, Window(trainer.means)
+        self._names = list(trainer.worlds.metrics()) or ["play/reward_per_step"]
 
-    def __call__(self, final: bool) -> Report:
-        if not final:
-            return Report(self._q_error(), film=self._picture())
+    def describe(self, history: History) -> None:
+        pass
+
+    def count(self, steps: int) -> int:
+        return 2 * MOST_REPORTS
+
+    def interim(self) -> Report:
+        means = self._since_last.read()
+        return self._report({name: means[name] for name in self._names if name in means})
+
+    def final(self, note: Note) -> Report:
         trainer, means, cycles = self.trainer, Means(), self.trainer.config.final_cycles
         worlds = trainer.worlds  # the last checkpoint is written, so they are free to move on
-        random = torch.Generator(worlds.device).manual_seed(0)
+        random, deadline = torch.Generator(worlds.device).manual_seed(0), time.perf_counter() + allowance(trainer)
         teams = worlds.team.expand_as(worlds.alive) * (len(trainer.learners) > 1)
         assignments = [Assignment.of(learner.model, teams == team) for team, learner in enumerate(trainer.learners)]
+        training = self.interim().metrics  # for a metric that waits for the end of a game, if none ends in time
         for step in range(-worlds.begin_measuring(), cycles + EXTRA_CYCLES):
-            if step >= cycles and means.complete:
+            may_stop = step >= cycles or (worlds.is_pettingzoo and step > 0)  # whose steps can be of any slowness
+            if (step >= cycles and means.complete) or (may_stop and time.perf_counter() > deadline):
                 break
-            acting, decision = (
-                worlds.acting,
-                decide(trainer.observer.observe(worlds), assignments, worlds.alive, random),
-            )
+            note(f"step {max(step, 0):,} of the final policy")
+            acting = worlds.acting
+            decision = decide(trainer.observer.observe(worlds), assignments, worlds.alive, random)
             reward, _ = worlds.play(decision.actions, decision.order)
             if step >= 0:
-                means.add(worlds.metrics() or {"reward_per_step": (reward.sum(), acting.sum())})
+                means.add(worlds.metrics() or {"play/reward_per_step": (reward.sum(), acting.sum())})
             worlds.restart(worlds.finished.clone())
-        metrics = {name.rpartition("/")[2]: value for name, value in means.drain().items()} | self._q_error()
-        lines = tuple(f"{name.replace('_', ' ')}: {value:.4g}" for name, value in metrics.items())
-        return Report(metrics, lines=lines, film=self._picture())
+        return self._report(training | Window(means, from_start=True).read())
+
+    def _report(self, means: dict[str, float]) -> Report:
+        metrics = {name.removeprefix("play/"): value for name, value in means.items()} | self._q_error()
+        return Report(metrics, lines=tuple(f"{name.replace('_', ' ')}: {value:.4g}" for name, value in metrics.items()))
 
     @torch.no_grad()
     def _q_error(self) -> dict[str, float]:
@@ -87,12 +142,12 @@ class OwnMetrics:
         estimates = self.trainer.learners[0].model(known.inputs)
         return {"q_error": float((estimates.q(known.choice[:, None]) - known.reward).square().mean().sqrt())}
 
-    def _picture(self) -> bytes | None:
+    def picture(self) -> bytes | None:
         picture, png = self.trainer.worlds.picture(), io.BytesIO()
         if picture:
             picture.save(png, "PNG")
         return png.getvalue() or None
 
 
-def reporter(trainer: Trainer) -> AgainstBots | OwnMetrics:
-    return AgainstBots(trainer) if trainer.worlds.bots else OwnMetrics(trainer)
+def reporter(trainer: Trainer) -> AgainstPlayers | OwnMetrics:
+    return AgainstPlayers(trainer) if trainer.worlds.bots else OwnMetrics(trainer)

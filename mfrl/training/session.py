@@ -12,8 +12,8 @@ import torch
 
 from mfrl.core.errors import InputError
 from mfrl.players.policy import load_policy
-from mfrl.players.roster import Entry, find_player
-from mfrl.runs.directory import CHECKPOINT, POLICY, RunDirectory, read_config
+from mfrl.players.roster import Entry, names_code
+from mfrl.runs.directory import CHECKPOINT, POLICY, SNAPSHOTS, RunDirectory, read_config
 from mfrl.training.assembly import assemble
 from mfrl.training.checkpoint import Checkpoint, save_checkpoint
 from mfrl.training.communicator import Communicator, joined
@@ -54,6 +54,9 @@ def _work(plan: Plan, communicator: Communicator) -> None:
             again = [f"resume={shlex.quote(str(directory))}"]
             again += [shlex.quote(f"plugins=[{','.join(config.plugins)}]")] if config.plugins else []
             again += [f"env.id={config.env['id']}"] if config.env.get("id") else []
+            if any(map(names_code, rivals_named := config.pool.rivals)):
+                key = "opponents" if config.opponents else "self_play.rivals"
+                again.append(shlex.quote(f"{key}=[{','.join(rivals_named)}]"))
             monitor.display.say(f"Stopped and saved. Go on with: mfrl train {' '.join(again)}")
     raise SystemExit(128 + stopped_by)
 
@@ -65,7 +68,7 @@ def _prepare(plan: Plan, communicator: Communicator, directory: Path) -> tuple[T
         config, communicator, load_policy(config.init_from) if config.init_from and not has_checkpoint else None
     )
     checkpoint = Checkpoint(directory / CHECKPOINT, trainer) if has_checkpoint else None
-    rivals = checkpoint.rivals if checkpoint else list(map(find_player, config.self_play.rivals))
+    rivals = checkpoint.rivals if checkpoint else config.find_rivals()
     trainer.warm_up([rival.contestant for rival in rivals])
     if checkpoint:
         checkpoint.restore()
@@ -92,14 +95,26 @@ def _loop(trainer: Trainer, rivals: Sequence[Entry], directory: Path, monitor: M
     with Signals() as signals:
         while trainer.spent < 1 and not stop:
             due = bool(signals.to_pass_on) or (monitor is not None and saves.due)
+            before = trainer.spent
             stop, save = trainer.iterate(started, [bool(signals.stopping), due])
-            if save or stop or trainer.spent >= 1:
+            snapshots = _snapshots_due(trainer, before)
+            if monitor:  # ahead of the checkpoint, so that a run which goes on from there has missed nothing
+                monitor.update()
+                for agent_steps in snapshots:
+                    (directory / SNAPSHOTS).mkdir(exist_ok=True)
+                    trainer.policy().save(directory / SNAPSHOTS / f"{agent_steps}.safetensors")
+            if save or stop or snapshots or trainer.spent >= 1:
                 with saves, trainer.stopwatch("save"):
                     save_checkpoint(directory / CHECKPOINT, trainer, rivals)
                     if monitor:
                         trainer.policy().save(directory / POLICY)
                         monitor.write_summary()
                 signals.pass_on()
-            if monitor:
-                monitor.update()
     return 0 if trainer.spent >= 1 else next(iter(signals.stopping), signal.SIGTERM)
+
+
+def _snapshots_due(trainer: Trainer, spent_before: float) -> list[int]:
+    """Their agent-steps. Under a budget of steps those are round numbers, the same in every run."""
+    count, steps = trainer.config.snapshots, trainer.config.budget.only_steps
+    passed = [number for number in range(1, count + 1) if spent_before < number / count <= trainer.spent]
+    return [steps * number // count for number in passed] if steps else [trainer.progress.agent_steps] * bool(passed)

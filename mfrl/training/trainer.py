@@ -51,11 +51,17 @@ class Trainer:
         self.progress, self.cycles = Progress(), 0  # this rank's cycles may differ at the end of a budget
         self.means, self.stopwatch, self.games = Means(), Stopwatch(), GamesInPlay(worlds)
         self.schedules: dict[str, float] = {}
+        self._acted = 0  # agent-steps since this process began
 
     @property
     def spent(self) -> float:
         progress = self.progress
         return self.config.budget.spent(progress.agent_steps, progress.seconds, progress.games, progress.cycles)
+
+    @property
+    def seconds_to_act(self) -> float:
+        """For one agent-step of this rank."""
+        return self.stopwatch.totals["act"] * self.communicator.count / max(self._acted, 1)
 
     def warm_up(self, rivals: Sequence[Contestant] = ()) -> None:
         """Try every part, compile the kernels and capture the graphs before the clock starts, and leave no trace."""
@@ -69,7 +75,7 @@ class Trainer:
             if "learning_rate" not in (learner.anneal(0) or {}):
                 raise InputError(f"the anneal of {learner.label()} should return super().anneal(progress) with its own")
         self.restore(before, asdict(self.progress))
-        self.means, self.stopwatch = Means(), Stopwatch()
+        self.stopwatch = Stopwatch()
 
     def iterate(self, started: float, requests: Sequence[bool] = ()) -> list[bool]:
         """One rollout and the learning from it. `started` is when the clock read zero.
@@ -84,9 +90,11 @@ class Trainer:
             cycles, agent_steps, games, *fresh = communicator.total([self.cycles * communicator.leads, *counts])
         progress.cycles = int(cycles)
         progress.agent_steps += int(agent_steps)
+        self._acted += int(agent_steps)
         progress.games += int(games)
         with self.stopwatch("learn"):
             for learner, samples, team in zip(self.learners, fresh, self.worlds.team_names, strict=False):
+                learner.take_statistics(self.cycles - cycles_before, communicator.average)
                 metrics = self._learn(learner, samples / communicator.count)
                 prefix = "learner" if len(self.learners) == 1 else f"learner_{team}"
                 self.means.add({f"{prefix}/{name}": total for name, total in metrics.items()})
@@ -117,7 +125,7 @@ class Trainer:
         A finished world sits out one step before it restarts, so that its last state is stored and valued.
         """
         worlds = self.worlds
-        acting, finished = worlds.acting, worlds.finished.clone()
+        acting, finished, age = worlds.acting, worlds.finished.clone(), self.games.length[:, None].clone()
         with self.stopwatch("act"):
             assignments = self.assignments + self.opponents.assignments()
             observation = self.observer.observe(worlds)
@@ -131,6 +139,7 @@ class Trainer:
             worlds.restart(finished)
         with self.stopwatch("store"):
             by_slot = {"acted": acting, "reward": reward, "terminated": terminated, "place": observation.places}
+            by_slot["age"] = age.expand_as(acting)
             for learner, passes in zip(self.learners, decision.passes, strict=False):
                 learner.store(passes, by_slot)
         self.cycles += 1

@@ -3,8 +3,13 @@ import math
 import numpy as np
 import pytest
 
+from mfrl.evaluation.intervals import interval_over_games, interval_over_seeds
 from mfrl.evaluation.round_robin import Entrant, Match
-from mfrl.evaluation.standings import interval_over_games, interval_over_seeds, standings
+from mfrl.evaluation.standings import standings
+
+
+def match(first, second, wins, draws, losses):
+    return Match(first, second, wins, draws, losses, 0, 0, 0, None, None, wins + draws + losses)
 
 
 def test_wilsons_interval():
@@ -18,7 +23,7 @@ def test_the_interval_over_seeds_is_students_with_one_side_fixed():
 
 def test_ratings_follow_the_odds():
     entrants = [Entrant(name, name, name) for name in ("weak", "strong")]
-    result = standings(entrants, [Match("weak", "strong", 500, 1000, 9500, 0, 0)])
+    result = standings(entrants, [match("weak", "strong", 500, 1000, 9500)])
     assert list(result.ratings) == ["strong", "weak"]
     assert result.ratings["strong"] - result.ratings["weak"] == pytest.approx(400, abs=1)  # odds of ten to one
     assert result.scores["strong"]["weak"].score == pytest.approx(10 / 11)
@@ -26,9 +31,7 @@ def test_ratings_follow_the_odds():
 
 def test_seeds_that_disagree_leave_the_question_open():
     entrants = [Entrant("q0", "", "q"), Entrant("q1", "", "q"), Entrant("ac", "", "ac")]
-    score = standings(entrants, [Match("q0", "ac", 950, 0, 50, 0, 0), Match("q1", "ac", 400, 0, 600, 0, 0)]).scores[
-        "q"
-    ]["ac"]
+    score = standings(entrants, [match("q0", "ac", 950, 0, 50), match("q1", "ac", 400, 0, 600)]).scores["q"]["ac"]
     assert score.low < 0.5 < score.score
 
 
@@ -42,6 +45,6 @@ def test_an_interval_over_seeds_covers_the_truth_or_is_not_given(seeds):
         entrants = [
             Entrant("", "", side, is_seed=True) for side, count in zip("ab", seeds, strict=True) for _ in range(count)
         ]
-        score = standings(entrants, [Match("", "", won, 0, 200 - won, 0, 0) for won in wins]).scores["a"]["b"]
+        score = standings(entrants, [match("", "", won, 0, 200 - won) for won in wins]).scores["a"]["b"]
         covered.append(score.low is None or score.low <= 0.5 <= score.high)
     assert np.mean(covered) >= 0.93

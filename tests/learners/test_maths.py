@@ -10,7 +10,8 @@ from mfrl.envs.observers import Inputs
 from mfrl.learners.actor_critic import advantages
 from mfrl.learners.buffer import Job, StepBuffer
 from mfrl.learners.q import boltzmann
-from mfrl.models.acting import Pass, sample
+from mfrl.models.acting import Pass
+from mfrl.models.distributions import sample
 from mfrl.models.model import AttackScorer
 from mfrl.models.optimiser import Optimiser
 

@@ -13,6 +13,7 @@ import mfrl
 from mfrl.envs import make
 from mfrl.evaluation.arena import Arena
 from mfrl.players.base import PLAYERS
+from mfrl.training.metrics import Window
 
 
 def test_per_game_figures_are_means_over_the_games_that_finished(trainer, monkeypatch):
@@ -36,7 +37,11 @@ def test_per_game_figures_are_means_over_the_games_that_finished(trainer, monkey
     checked = 0
     for _ in range(30):  # windows far shorter than a game
         built.iterate(time.perf_counter())
-        logged = {name: value for name, value in built.means.drain().items() if name.startswith("play/")}
+        logged = {
+            name: value
+            for name, value in Window(built.means, from_start=True).read().items()
+            if name.startswith("play/")
+        }
         expected = {"play/reward_per_step": sum(reward for _, reward in steps) / sum(agents for agents, _ in steps)}
         if finished:
             lengths, deaths, agents, rewards = zip(*finished, strict=True)
@@ -51,7 +56,7 @@ def test_per_game_figures_are_means_over_the_games_that_finished(trainer, monkey
 def test_a_return_is_per_agent_where_agents_take_turns(trainer):
     built = trainer("env=ising", "env.size=4", "env.max_cycles=4", "algo.rollout=4", "worlds=3", base=[])
     built.iterate(time.perf_counter())
-    logged = built.means.drain()
+    logged = Window(built.means, from_start=True).read()
     assert logged["play/return"] == pytest.approx(2 * logged["play/reward_per_step"])  # two turns each
     assert logged["play/game_length"] == 4
 
@@ -68,7 +73,7 @@ def test_a_learners_figures_are_means_over_its_updates(trainer, monkeypatch):
     monkeypatch.setattr(type(built.learners[0]), "loss", noted)
     for _ in range(5):
         built.iterate(time.perf_counter())
-    logged = built.means.drain()
+    logged = Window(built.means, from_start=True).read()
     assert logged["learner/critic_loss"] == logged["learner/loss"] == pytest.approx(mean(losses))
     assert built.progress.updates == len(losses)
 

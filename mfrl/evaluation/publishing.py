@@ -1,0 +1,104 @@
+"""Methods as a paper needs them: CSV, a figure, and tables. Users' text stays text in each."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, PercentFormatter
+
+from mfrl.evaluation.curves import SHARES, Method, Point
+
+NOTE = "Means over seeds, with 95% intervals."
+TITLES = {
+    "score": "Score against {}",
+    "lead": "Lead over {}",
+    "win_rate": "Wins against {}",
+    "survivors": "Survivors against {}",
+    "survivors_of_bot": "Survivors of {}",
+}
+LATEX = {
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
+    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}",
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+}  # fmt: skip
+LINE_STYLES, COLOURS, COLUMNS = ("-", "--", ":", "-."), 10, 2
+
+
+def title(metric: str) -> str:
+    measure, _, opponent = metric.partition("/")
+    return TITLES[measure].format(opponent) if opponent and measure in TITLES else metric.replace("_", " ")
+
+
+def as_csv(methods: Sequence[Method]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["method", "metric", *Point._fields])
+    for method in methods:
+        for metric, points in method.curves.items():
+            # A spreadsheet would take a cell that starts with one of these for a formula.
+            names = [re.sub(r"^(?=\s*[=+\-@])", "'", name) for name in (method.label, metric)]
+            writer.writerows([*names, *point] for point in points)
+    return text.getvalue()
+
+
+def cell(metric: str, point: Point) -> str:
+    """With the digits that the interval bears out."""
+    scale, sign = (100, "%") if metric.startswith(SHARES) else (1, "")
+    if point.low is None or point.high is None:
+        return f"{scale * point.mean:.4g}{sign}"
+    width = scale * (point.high - point.low)
+    digits = min(max(1 - math.floor(math.log10(width)), 0), 8) if width > 1e-9 else 2 * (scale == 1)
+    mean, low, high = (f"{round(scale * each, digits) + 0.0:.{digits}f}" for each in point[1:])  # type: ignore[operator]
+    return f"{mean}{sign} ({low} to {high})"
+
+
+def _rows(methods: Sequence[Method], metrics: Sequence[str]) -> list[list[str]]:
+    rows = [[each.label, str(each.seeds), *(cell(name, each.final[name]) for name in metrics)] for each in methods]
+    return [[" ".join(text.split()) for text in row] for row in (["Method", "Seeds", *map(title, metrics)], *rows)]
+
+
+def as_markdown(methods: Sequence[Method], metrics: Sequence[str]) -> str:
+    special = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")  # inside a word, an underscore is plain
+    head, *rows = [[special.sub(r"\\\g<0>", text) for text in row] for row in _rows(methods, metrics)]
+    lines = [f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows)]
+    return "\n".join([*lines, "", NOTE, ""])
+
+
+def as_latex(methods: Sequence[Method], metrics: Sequence[str]) -> str:
+    head, *rows = [[text.translate(str.maketrans(LATEX)) for text in row] for row in _rows(methods, metrics)]
+    rows = [[label, *(text.replace("-", "$-$") for text in figures)] for label, *figures in rows]
+    first, *body = [" & ".join(row) + r" \\" for row in (head, *rows)]
+    opening = rf"\begin{{tabular}}{{l{'r' * (len(head) - 1)}}}"
+    return "\n".join([f"% {NOTE}", opening, r"\hline", first, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+
+
+def draw(methods: Sequence[Method], metrics: Sequence[str], path: Path) -> None:
+    # Publishers refuse the Type 3 fonts that are Matplotlib's default.
+    with matplotlib.rc_context({"pdf.fonttype": 42, "font.size": 9, "text.parse_math": False}):
+        columns, rows = min(len(metrics), COLUMNS), -(-len(metrics) // COLUMNS)
+        labels = [f"{method.label} ({method.seeds} seed{'s' * (method.seeds > 1)})" for method in methods]
+        across = max(min(100 // (max(map(len, labels)) + 8), len(labels)), 1)
+        figure = Figure((6.8, 2.6 * rows + 0.3 + 0.19 * -(-len(labels) // across)), layout="constrained")
+        for place, metric in enumerate(metrics, 1):
+            axes, lines = figure.add_subplot(rows, columns, place), []
+            for index, method in enumerate(methods):
+                steps, mean, low, high = zip(*method.curves[metric], strict=True)
+                colour, style = f"C{index % COLOURS}", LINE_STYLES[index // COLOURS % len(LINE_STYLES)]
+                lines += axes.plot(steps, mean, style, color=colour, marker="o", markersize=2.5, linewidth=1.3)
+                if method.seeds > 1 and len(steps) > 1:
+                    axes.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
+                elif method.seeds > 1:
+                    axes.vlines(steps, low, high, color=colour)
+            axes.set(xlabel="Agent-steps", ylabel=title(metric), xlim=(0, None))
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+            if metric.startswith(SHARES):
+                axes.yaxis.set_major_formatter(PercentFormatter(1))
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.grid(alpha=0.25)
+        figure.legend(lines, labels, loc="outside lower center", ncols=across, frameon=False)
+        figure.savefig(path, metadata={"CreationDate": None}, bbox_inches="tight")
