@@ -30,7 +30,7 @@ batch_size: null  # per process
 memory_mb: null   # per process, for the replay or the rollout
 precision: null   # float32 or bfloat16
 compile: null     # torch.compile, on a GPU
-# What null stands for. The GPU's figures are an H100's, and shrink for a smaller one.
+# What null stands for. A GPU's sizes grow with the budget from the first to the second, which are an H100's.
 sizes:
   cpu: {agents: 7800, batch_size: 2048, memory_mb: 1000}
   cuda: {agents: 1320000, batch_size: 65536, memory_mb: 4000}

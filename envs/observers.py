@@ -120,10 +120,14 @@ class Observer(ABC):
 
     spec: Spec
     shows_rewards = has_map = False
+    working_bytes = 0  # that observing takes for one slot, beyond a few copies of its inputs
 
     @abstractmethod
-    def observe(self, worlds: Any) -> Observation:
-        """`worlds` are the `Worlds` that made this observer, or a `RemoteGame` like them."""
+    def observe(self, worlds: Any, among: Tensor | None = None) -> Observation:
+        """`worlds` are the `Worlds` that made this observer, or a `RemoteGame` like them.
+
+        With `among`, bool (W, N), only those agents' rows will be read.
+        """
 
     def sum_near(self, slots: Tensor, places: Tensor, values: Tensor) -> Tensor:
         """On a map: for each of `slots` (L,), the `values` (steps, L) of allies nearby, less those of enemies."""

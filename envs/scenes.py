@@ -41,7 +41,7 @@ class SceneObserver(Observer):
         if neighbourhood and neighbourhood.form == "features" and not self.linked:
             self.teammates = _next_teammates(team, neighbourhood.most)
 
-    def observe(self, worlds: Any) -> "SceneObservation":
+    def observe(self, worlds: Any, among: Tensor | None = None) -> "SceneObservation":
         return SceneObservation(self, worlds.scene())
 
     def unused_keys(self) -> dict[str, str]:

@@ -17,7 +17,7 @@ class VectorSceneObserver(SceneObserver):
         super().__init__(spec, team, [spec.actions] * teams, neighbourhood, linked)
         self.limits = limits
 
-    def observe(self, worlds: Any) -> "VectorSceneObservation":
+    def observe(self, worlds: Any, among: Tensor | None = None) -> "VectorSceneObservation":
         return VectorSceneObservation(self, worlds.scene())
 
     def vectors(self, choices: Tensor, slots: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ Shapes: W worlds, N agent slots in each, A actions.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -191,6 +192,15 @@ class Worlds(Part, ABC):
     def unused_keys(self) -> dict[str, str]:
         """The keys of training that would be ignored here, each with the reason."""
         return {}
+
+    @property
+    def fits_a_graph(self) -> bool:
+        """Whether a `hurried` step has fixed shapes, changes its state in place, and asks the host nothing."""
+        return False
+
+    def hurried(self, doubt: Tensor) -> AbstractContextManager:
+        """Within this, a step that would need to ask the host sets `doubt`, a bool, and its results are void."""
+        return nullcontext()
 
     def compile(self) -> None:
         """Pass the step through torch.compile, where that helps. The first steps are then slow."""

@@ -1,25 +1,32 @@
 """Where the armies are, from the minimap, and so which way each agent faces."""
 
 import math
+from typing import Any
 
+import numpy as np
 import torch
+from numba.extending import register_jitable
+from numpy.typing import NDArray
 from torch import Tensor
 
-from mfrl.envs.battle.board import VIEW_CELLS, Board
-from mfrl.envs.battle.egocentric import FLIP_X, FLIP_Y, HEADINGS, SWAP
+from mfrl.core.jit import at, leaf, root, single, where
+from mfrl.core.products import times, widened
+from mfrl.envs.battle.board import VIEW_CELLS, Board, VisibleState, block, position
+from mfrl.envs.battle.egocentric import FLIP_X, FLIP_Y, HEADINGS, SWAP, UNIT
 from mfrl.envs.battle.scenario import VIEW_SIDE
 
 HALF_WAY = 8.0  # the distance, in cells, that reads as one half: no map is too large for the network's inputs
-WAVES = 4
+ALMOST_ZERO = 1e-6
+BEARINGS, WAVES = 8, 4
 
 
 class Bearings:
-    def __init__(self, board: Board, landmarks: bool) -> None:
+    def __init__(self, board: Board, landmarks: bool, one_by_one: bool) -> None:
         """With `landmarks`, the map has walls worth knowing, so agents keep their army's frame and sense position."""
-        self.board, self.landmarks = board, landmarks
-        self.features = 8 + 4 * WAVES * landmarks
-        block = torch.arange(VIEW_CELLS, device=board.device)
-        blocks = torch.stack([block % VIEW_SIDE, block // VIEW_SIDE], 1).float()
+        self.board, self.landmarks, self.one_by_one = board, landmarks, one_by_one
+        self.features = BEARINGS + 4 * WAVES * landmarks
+        index = torch.arange(VIEW_CELLS, device=board.device)
+        blocks = torch.stack([index % VIEW_SIDE, index // VIEW_SIDE], 1).float()
         first = blocks * board.block_size
         centres = (first.clamp(min=1) + (first + board.block_size - 1).clamp(max=board.size - 2)) / 2
         moments = torch.cat([centres, torch.ones_like(centres[:, :1])], 1)  # (169, 3)
@@ -27,42 +34,86 @@ class Bearings:
         nearness = (0.5 + (blocks[:, None] - blocks).square().sum(2)) ** -4
         weights = torch.cat([nearness, torch.ones_like(nearness[:, :1])], 1)
         self.moments = (weights[..., None] * moments[:, None]).flatten(1)  # (169, 170 * 3)
+        self._table: Any = widened(self.moments.numpy()) if one_by_one else None
         angles = torch.arange(HEADINGS, device=board.device) * (2 * math.pi / HEADINGS)
         self.directions = torch.stack([angles.cos(), angles.sin()]).mul(64).round()  # whole, so that sums are exact
         self.waves = math.pi / board.size * 2.0 ** torch.arange(WAVES, device=board.device)
 
-    def read(self, cell: Tensor, army: Tensor, minimaps: Tensor, sightings: Tensor) -> tuple[Tensor, Tensor]:
-        """Each agent's frame (W, N), and bearings in that frame, float32 (features, W, N), between -1 and 1.
+    def read(self, seen: VisibleState, looks: Tensor, sightings: Tensor, out: Tensor, first: int) -> Tensor:
+        """Returns each agent's frame (W, N), and writes its bearings in that frame into `out` from column `first`.
 
-        `army` is (N,), `minimaps` (W, G, 169), and `sightings` (W, N, 16) the visible enemies by direction.
+        `sightings` (W, N, 16) has the visible enemies by direction. `out` is int8 (W, N, features).
         """
-        column, row = self.board.position(cell)
-        moments = (minimaps.unflatten(1, (2, -1)).sum(2) @ self.moments).view(len(cell), -1, 3)
-        means = (moments[..., :2] / moments[..., 2:].clamp(min=1e-30)).permute(2, 0, 1)  # (2, W, 2 * 170)
-        own, enemy = army * (VIEW_CELLS + 1), (1 - army) * (VIEW_CELLS + 1)
-        places = enemy + self.board.block(column, row), enemy + VIEW_CELLS, own + VIEW_CELLS
-        index = torch.stack([place.expand_as(cell) for place in places])  # nearest enemies, all enemies, own army
-        to = means[:, None].expand(-1, 3, -1, -1).gather(3, index.expand(2, -1, -1, -1))
-        x, y = to[0] - column, to[1] - row  # (3, W, N)
-
-        seen = (self.directions @ sightings.flatten(0, 1).float().T).view(2, *cell.shape)
-        sees = (seen[0] != 0) | (seen[1] != 0)
-        x[0], y[0] = torch.where(sees, seen[0], x[0]), torch.where(sees, seen[1], y[0])
-        if self.landmarks:
-            flip_x = flip_y = (army == 1).expand_as(cell)
-            swap = torch.zeros_like(sees)
+        board, cell, army = self.board, seen.cell, self.board.army[seen.group]
+        shares = seen.minimaps.unflatten(1, (2, -1)).sum(2).flatten(0, 1)  # (W * 2, 169), and mostly zero
+        moments = torch.from_numpy(times(shares.numpy(), self._table)) if self.one_by_one else shares @ self.moments
+        moments = moments.view(len(cell), 2, -1)
+        heading = (self.directions @ sightings.flatten(0, 1).float().T).view(2, *cell.shape)
+        sizes = board.width, board.block_size, self.landmarks
+        if self.one_by_one:
+            frame = torch.zeros_like(cell)
+            _each(*(part.numpy() for part in (looks, army, cell, heading, moments, frame, out)), first, *sizes)
         else:
-            flip_x, flip_y, swap = x[0] < 0, y[0] < 0, y[0].abs() > x[0].abs()
-        x, y = torch.where(flip_x, -x, x), torch.where(flip_y, -y, y)
-        x, y = torch.where(swap, y, x), torch.where(swap, x, y)
-
-        length = (x * x + y * y).sqrt()
-        unseen_distance = ~sees * length[0] / (length[0] + HALF_WAY)
-        length[0] += 1e-6
-        length[1:] += HALF_WAY
-        bearings = [x / length, y / length, torch.stack([sees, unseen_distance])]
+            world = torch.arange(len(cell), device=cell.device)[:, None]
+            frame, bearings = _bearings(world, army.expand_as(cell), cell, heading[0], heading[1], moments, *sizes)
+            out[..., first : first + BEARINGS] = (torch.stack(bearings, 2) * UNIT).round()
         if self.landmarks:
-            position = torch.stack([column, row])
-            phase = self.waves[:, None, None, None] * torch.where(flip_x, self.board.size - 1 - position, position)
-            bearings += [phase.sin().flatten(0, 1), phase.cos().flatten(0, 1)]
-        return FLIP_X * flip_x + FLIP_Y * flip_y + SWAP * swap, torch.cat(bearings)
+            place = torch.stack(board.position(cell))
+            phase = self.waves[:, None, None, None] * torch.where(army == 1, board.size - 1 - place, place)
+            waves = torch.cat([phase.sin().flatten(0, 1), phase.cos().flatten(0, 1)])
+            out[..., first + BEARINGS : first + self.features] = (waves * UNIT).round().permute(1, 2, 0)
+        return frame
+
+
+@register_jitable
+def _towards(moments: Any, world: Any, army: Any, place: Any, column: Any, row: Any) -> tuple[Any, Any]:
+    weight = moments[world, army, 3 * place + 2]
+    weight = weight + single(weight == 0)
+    x, y = moments[world, army, 3 * place] / weight, moments[world, army, 3 * place + 1] / weight
+    return x - single(column), y - single(row)
+
+
+@register_jitable
+def _turned(x: Any, y: Any, flip_x: Any, flip_y: Any, swap: Any, margin: Any) -> tuple[Any, Any, Any]:
+    """Over the length and a `margin`; and the length."""
+    x, y, length = where(flip_x, -x, x), where(flip_y, -y, y), root(x * x + y * y)
+    whole = single(length + margin)
+    return where(swap, y, x) / whole, where(swap, x, y) / whole, length
+
+
+@register_jitable
+def _bearings(
+    world: Any, army: Any, cell: Any, seen_x: Any, seen_y: Any, moments: Any, width: int, block_size: int, fixed: bool
+) -> tuple[Any, tuple[Any, ...]]:
+    """For one agent, or for tensors of them: its frame, and numbers between -1 and 1."""
+    column, row = position(cell, width)
+    x, y = _towards(moments, world, 1 - army, block(column, row, block_size), column, row)  # the nearest enemies
+    sees = (seen_x != 0) | (seen_y != 0)
+    x, y = where(sees, seen_x, x), where(sees, seen_y, y)
+    flip_x, flip_y = (army == 1, army == 1) if fixed else (x < 0, y < 0)
+    swap = (abs(y) > abs(x)) & (not fixed)
+
+    near_x, near_y, distance = _turned(x, y, flip_x, flip_y, swap, ALMOST_ZERO)
+    x, y = _towards(moments, world, 1 - army, VIEW_CELLS, column, row)
+    enemy_x, enemy_y, _ = _turned(x, y, flip_x, flip_y, swap, HALF_WAY)
+    x, y = _towards(moments, world, army, VIEW_CELLS, column, row)
+    own_x, own_y, _ = _turned(x, y, flip_x, flip_y, swap, HALF_WAY)
+    unseen = single(~sees) * distance / single(distance + HALF_WAY)
+    frame = FLIP_X * flip_x + FLIP_Y * flip_y + SWAP * swap
+    return frame, (near_x, enemy_x, own_x, near_y, enemy_y, own_y, single(sees), unseen)
+
+
+@leaf
+def _each(
+    looks: NDArray, army: NDArray, cell: NDArray, heading: NDArray, moments: NDArray, frame: NDArray, out: NDArray,
+    first: int, width: int, block_size: int, fixed: bool,
+) -> None:  # fmt: skip
+    for world in range(len(cell)):
+        for agent in range(len(army)):
+            if looks[world, agent]:
+                x, y = heading[0, world, agent], heading[1, world, agent]
+                frame[world, agent], bearings = _bearings(
+                    world, army[agent], cell[world, agent], x, y, moments, width, block_size, fixed
+                )
+                for index in range(BEARINGS):
+                    out[world, agent, at(first + index)] = np.rint(bearings[index] * UNIT)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -103,8 +104,7 @@ class Board:
 
     def position(self, cell: Array) -> tuple[Array, Array]:
         """The x and y of each cell."""
-        row = cell // self.width
-        return cell - row * self.width - VIEW_RADIUS, row - VIEW_RADIUS
+        return position(cell, self.width)
 
     def occupants(self, cell: Tensor, present: Tensor) -> Tensor:
         """int32 (W, cells): what each cell holds. The absent go to the padding's corner, which nobody reads."""
@@ -113,7 +113,18 @@ class Board:
 
     def block(self, x: Array, y: Array) -> Array:
         """The minimap's block at each position."""
-        return y // self.block_size * VIEW_SIDE + x // self.block_size
+        return block(x, y, self.block_size)
+
+
+@register_jitable
+def position(cell: Array, width: int) -> tuple[Array, Array]:
+    row = cell // width
+    return cell - row * width - VIEW_RADIUS, row - VIEW_RADIUS
+
+
+@register_jitable
+def block(x: Array, y: Array, block_size: int) -> Array:
+    return y // block_size * VIEW_SIDE + x // block_size
 
 
 class Stencil(NamedTuple):
@@ -121,13 +132,27 @@ class Stencil(NamedTuple):
 
     What stands at offset k adds `value * weights[k] // 256` to column `columns[viewer's class, k, its label]`
     of the viewer's row, or nowhere if that is -1. Walls are the last label, and have the value WALL_VALUE.
-    Sums must fit in an int8.
+    Offsets lie within the view, and sums must fit in an int8.
     """
 
     offsets: Tensor  # int64 (K,)
     columns: Tensor  # int16 (classes, K, labels)
     weights: Tensor  # int32 (K,)
     width: int
+
+
+class Onlookers(NamedTuple):
+    """Whose surroundings a stencil is summed over. All are (W, N)."""
+
+    cell: Tensor
+    alive: Tensor
+    looks: Tensor  # bool: of the living, those whose sums are wanted
+    viewer: Tensor  # int64: each one's class
+
+
+def blank_sums(like: Tensor, width: int) -> Tensor:
+    """int8 (W, N, width), for a stencil's sums."""
+    return like.new_zeros(*like.shape, width, dtype=torch.int8)
 
 
 WALL_VALUE = 127

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from mfrl.envs.battle.board import Board, Stencil
 from mfrl.envs.battle.scenario import VIEW_RADIUS, disc
 
+UNIT = 64  # the byte that stands for 1
 FRAMES = 8
 FLIP_X, FLIP_Y, SWAP = 1, 2, 4
 HEADINGS = 16

@@ -1,7 +1,8 @@
 """Many battles at once. Agents keep their slots: red's unit types first, then blue's."""
 
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from itertools import accumulate, pairwise
 from operator import and_
@@ -90,6 +91,19 @@ class Battle(Worlds):
 
     def compile(self) -> None:
         self.kernels.compile()
+
+    @property
+    def fits_a_graph(self) -> bool:
+        return self.settings.rules == "fair" and self.is_built_in() and (self._by_table or self.reward.is_built_in())
+
+    @contextmanager
+    def hurried(self, doubt: Tensor) -> Iterator[None]:
+        assert isinstance(self.kernels, TensorKernels)
+        self.kernels.doubt = doubt
+        try:
+            yield
+        finally:
+            self.kernels.doubt = None
 
     def seed(self, seed: int | None) -> None:
         keys = self._keys(secrets.randbits(31) if seed is None else seed, len(self.finished))

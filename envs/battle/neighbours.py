@@ -7,24 +7,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numba.extending import register_jitable
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from mfrl.envs.battle.board import VisibleState
-from mfrl.envs.battle.egocentric import FRAMES, HEALTH_LEVELS, EgocentricTables, index_in, turned
+from mfrl.core.jit import at, leaf
+from mfrl.envs.battle.arrays import Array
+from mfrl.envs.battle.board import Onlookers, VisibleState, blank_sums
+from mfrl.envs.battle.egocentric import FRAMES, HEALTH_LEVELS, UNIT, EgocentricTables, index_in, turned
 from mfrl.envs.battle.numba_kernels import NumbaKernels
 from mfrl.envs.battle.scenario import VIEW_RADIUS, disc
 from mfrl.envs.battle.tensor_kernels import TensorKernels
 from mfrl.envs.observers import Neighbourhood
 
-UNIT = 64  # the byte that stands for 1
 STRONGEST = 240  # the claim of the strongest unit's strike: as many as can reach one cell fit in an int16
-Notes = dict[str, Tensor]
+Notes = dict[str, Array]
 
 
 class Viewers(NamedTuple):
     seen: VisibleState
     viewer: Tensor  # int64 (W, N): each one's class, which is its group and its frame
+    looks: Tensor  # bool (W, N): whose rows may be read
 
 
 class Neighbours:
@@ -78,13 +81,14 @@ class Counts(KnownActions):
             notes["counts"] = self._count(*viewers, notes["action"]).flatten(0, 1)
         return notes["counts"].index_select(0, rows)
 
-    def _count(self, seen: VisibleState, viewer: Tensor, action: Tensor) -> Tensor:
+    def _count(self, seen: VisibleState, viewer: Tensor, looks: Tensor, action: Tensor) -> Tensor:
         """(W, N, types)."""
         label = seen.group * self.board.actions + action
         if self.asked.detailed:
             label = label * HEALTH_LEVELS + (seen.health > 0.55)  # between the healths that whole hits leave
         if self.asked.over == "neighbours":
-            return self.kernels.sum_around(self._stencil, seen.cell, seen.alive, viewer, label, torch.ones_like(label))
+            agents, sums = Onlookers(seen.cell, seen.alive, looks, viewer), blank_sums(label, self._stencil.width)
+            return self.kernels.sum_around(self._stencil, agents, label, torch.ones_like(label), sums)
         columns = self._stencil.columns[:, 0, :-1].long()  # (classes, labels): the same at every offset
         present = seen.alive.float()
         by_label = present.new_zeros(len(label), columns.shape[1]).scatter_add_(1, label, present)
@@ -148,31 +152,58 @@ class Intentions(Neighbours):
         available = self._table(tables.available)[group[:, 0]]  # (classes, choices), as are the tables below
         reach, attacks = board.reach[group, self._action_of], board.is_attack[group, self._action_of]
         strength = torch.where(attacks, (STRONGEST * board.damage[group] // board.damage.max()).clamp(min=1), 1)
-        self._aims, self._per_claim = reach + cells * attacks, available / strength
-        self._army_maps = board.army[group[:, 0]] * 2 * cells
+        self._army_maps, native = board.army[group[:, 0]] * 2 * cells, self.kernels.arrays.native
+        aims, moves = reach + cells * attacks, ~attacks & (reach != 0)
+        self._aims, self._per_claim = native(aims), native(available / strength)
         # A choice makes two claims: on the cell that it aims at, and on the agent's own.
-        moves = ~attacks & (reach != 0)
-        self._claimed = torch.stack([self._aims, torch.zeros_like(reach)], 2).flatten(0, 1)
-        self._amounts = torch.stack([strength * (reach != 0), torch.where(moves, -1, 1)], 2).flatten(0, 1).short()
+        self._claimed = native(torch.stack([aims, torch.zeros_like(reach)], 2).flatten(0, 1))
+        amounts = torch.stack([strength * (reach != 0), torch.where(moves, -1, 1)], 2)
+        self._amounts = native(amounts.flatten(0, 1).short())
         return {"neighbour_types": (torch.eye(tables.choices),), "aimed": True}
 
     def begin(self, viewers: Viewers) -> Notes:
         cell, size = viewers.seen.cell, 4 * len(self.board.terrain)
         first = torch.arange(len(cell), device=cell.device)[:, None] * size
         here = first + self._army_maps.take(viewers.viewer) + cell
-        return {"here": here.view(-1, 1), "claims": cell.new_zeros(len(cell) * size, dtype=torch.int16)}
+        notes = {"here": here, "viewer": viewers.viewer, "alive": viewers.seen.alive}
+        notes["claims"] = cell.new_zeros(len(cell) * size, dtype=torch.int16)
+        return {name: self.kernels.arrays.native(each.view(-1)) for name, each in notes.items()}
 
     def read(self, viewers: Viewers, notes: Notes, rows: Tensor, wave: int) -> Tensor:
-        viewer = viewers.viewer.take(rows)
-        claims = notes["claims"].take(self._aims.index_select(0, viewer).add_(notes["here"].index_select(0, rows)))
-        hits = self._per_claim.index_select(0, viewer).mul_(claims).round_().clamp_(max=127)
-        return torch.constant_pad_nd(hits.to(torch.int8), (0, 1), wave)
+        given, choices = (
+            (notes["viewer"], notes["here"], notes["claims"], self._aims, self._per_claim),
+            self.tables.choices,
+        )
+        if self.kernels.one_by_one:
+            out = np.full((len(rows), choices + 1), wave, np.int8)
+            _each_claim(rows.numpy(), *given, out)
+            return torch.from_numpy(out)
+        hits = _claims(rows[:, None], torch.arange(choices, device=rows.device), *given)
+        return torch.constant_pad_nd(hits.round_().clamp_(max=127).to(torch.int8), (0, 1), wave)
 
     def announce(self, viewers: Viewers, notes: Notes, rows: Tensor, choices: Tensor) -> None:
-        made = choices.add(viewers.viewer.take(rows), alpha=self.tables.choices)
-        cells = self._claimed.index_select(0, made).add_(notes["here"].index_select(0, rows))
-        amounts = self._amounts.index_select(0, made).mul_(viewers.seen.alive.take(rows)[:, None])
-        notes["claims"].scatter_add_(0, cells.view(-1), amounts.view(-1))
+        arrays = self.kernels.arrays
+        slots = arrays.native(rows)
+        made = arrays.native(choices) + notes["viewer"].take(slots) * self.tables.choices
+        cells = arrays.rows(self._claimed, made) + notes["here"].take(slots)[:, None]
+        amounts = arrays.rows(self._amounts, made) * notes["alive"].take(slots)[:, None]
+        arrays.add_at(notes["claims"], cells.ravel(), amounts.ravel())
+
+
+@register_jitable
+def _claims(slot: Array, choice: Array, viewer: Array, here: Array, claims: Array, aims: Array, unit: Array) -> Array:
+    """For one choice of one agent, or for tensors of them."""
+    own = viewer[slot]
+    return claims[here[slot] + aims[own, choice]] * unit[own, choice]
+
+
+@leaf
+def _each_claim(
+    slots: NDArray, viewer: NDArray, here: NDArray, claims: NDArray, aims: NDArray, unit: NDArray, out: NDArray
+) -> None:
+    for row in range(len(slots)):
+        for choice in range(aims.shape[1]):
+            out[row, choice] = min(np.rint(_claims(at(slots[row]), at(choice), viewer, here, claims, aims, unit)), 127)
 
 
 FORMS: dict[Any, type[Neighbours]] = {

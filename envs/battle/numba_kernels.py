@@ -4,16 +4,17 @@
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mfrl.core.jit import jit
+from mfrl.core.jit import at, kernel, leaf, trailing_zeros
+from mfrl.core.lanes import other_than
 from mfrl.envs.battle import turns
 from mfrl.envs.battle.arrays import Array, NumpyArrays
 from mfrl.envs.battle.board import (
@@ -31,21 +32,18 @@ from mfrl.envs.battle.board import (
     WALL_VALUE,
     WOUND,
     Board,
+    Onlookers,
     State,
     Stencil,
 )  # fmt: skip
 from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE
 
-kernel = partial(jit, error_model="numpy")
-# These allocate nothing, so they can do without reference counts, whose atomic updates stall the stores.
-leaf = partial(kernel, _nrt=False)
-trailing_zeros: Any = numbers.trailing_zeros
 MOVER, ATTACKER = 1, 2
-at = np.uint64  # an unsigned index spares Numba's check for a negative one
+LARGE_WORLD, STRETCH = 2**16, 2**12  # agents, from which threads share a world, and that one takes at a time
 
 
 class NumbaKernels:
-    arrays = NumpyArrays()
+    arrays, one_by_one, working_bytes = NumpyArrays(), True, 0
 
     def __init__(self, board: Board) -> None:
         self.board = board
@@ -97,11 +95,20 @@ class NumbaKernels:
             )
         return self._canvases[channels, stride]
 
-    def sum_around(
-        self, stencil: Stencil, cell: Tensor, alive: Tensor, viewer: Tensor, label: Tensor, value: Tensor
-    ) -> Tensor:
-        arrays = (cell, alive, viewer, label, value, stencil.offsets, stencil.columns, stencil.weights)
-        return torch.from_numpy(_sum_around(self.grid, stencil.width, *(array.numpy() for array in arrays)))
+    def sum_around(self, stencil: Stencil, agents: Onlookers, label: Tensor, value: Tensor, out: Tensor) -> Tensor:
+        tensors = (*agents, label, value, stencil.offsets, stencil.columns, stencil.weights, out)
+        cell, alive, *_ = arrays = [tensor.numpy() for tensor in tensors]
+        work, threads = partial(_sum_around, self.grid, self.board.width, *arrays), torch.get_num_threads()
+        if len(cell) > 1 or cell.size < LARGE_WORLD or threads == 1:
+            work(0, 1)
+            return out
+        _put(self.grid, cell[0], alive[0])
+        try:
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(work, range(threads), [threads] * threads))
+        finally:
+            _take_off(self.grid, cell[0], alive[0])
+        return out
 
 
 @leaf
@@ -139,64 +146,61 @@ def _clash(
     recovery: NDArray, full_health: NDArray,
 ) -> NDArray:  # fmt: skip
     worlds, agents = cells.shape
-    events = np.empty((worlds, agents), np.int64)
-    by_turn, role = np.zeros(span, np.uint32), np.zeros(span, np.uint8)
-    target, queue = np.empty(agents, np.uint32), np.empty(agents, np.uint32)
+    events = np.zeros((worlds, agents), np.int64)
+    by_turn, role = np.empty(span, np.uint32), np.empty(span, np.uint8)
+    target, queue, roll = np.empty(agents, np.uint32), np.empty(agents, np.uint32), np.empty(agents, np.uint32)
     for world in range(worlds):
         cell, health, alive, acted, event = cells[world], healths[world], alives[world], acteds[world], events[world]
-        _put(grid, cell, acted)
+        action, when = actions[world], turn[world]
+        count = 0
+        for slot in range(agents):
+            roll[at(count)] = slot
+            count += acted[slot]
+        living = roll[:count]
+        for agent in living:
+            grid[at(cell[agent])] = agent
         role[:] = 0
-        for agent in range(agents):
-            its_group, action, when = at(group[agent]), at(actions[world, agent]), at(turn[world, agent])
-            target[agent] = cell[agent] + reach[its_group, action]
-            event[agent] = acted[agent] * MOVED
-            by_turn[when], role[when] = agent, acted[agent] * (ATTACKER if is_attack[its_group, action] else MOVER)
+        for agent in living:
+            its_group, its_action = at(group[agent]), at(action[agent])
+            target[agent] = there = cell[agent] + reach[its_group, its_action]
+            attacks, ahead = is_attack[its_group, its_action], grid[at(there)]
+            event[agent] = MOVED + attacks * (MISSED - MOVED)
+            # An attack on an empty cell needs no turn, since nobody moves before the attacks are over.
+            role[at(when[agent])] = (attacks & (ahead >= 0)) * ATTACKER + (not attacks) * MOVER
+            by_turn[at(when[agent])] = agent
 
         for agent in queue[: _line_up(role, ATTACKER, by_turn, queue)]:
-            if not alive[agent]:
+            victim = grid[target[agent]]
+            if not alive[agent] or victim < 0 or harm[group[agent], group[victim]] == HARMLESS:
                 continue
-            result, victim = MISSED, grid[target[agent]]
-            if victim >= 0 and harm[group[agent], group[victim]] != HARMLESS:
-                health[victim] -= damage[group[agent]]
-                dies = health[victim] < 0
-                event[victim] += DIED if dies else WOUND
-                if dies:
-                    health[victim], alive[victim], grid[target[agent]] = 0, False, EMPTY
-                if harm[group[agent], group[victim]] == HURTS_ENEMY:
-                    result = KILLED if dies else HIT
-            event[agent] += result - MOVED
+            health[victim] -= damage[group[agent]]
+            dies = health[victim] < 0
+            event[victim] += DIED if dies else WOUND
+            if dies:
+                health[victim], alive[victim], grid[target[agent]] = 0, False, EMPTY
+                if is_attack[group[victim], action[victim]] and when[victim] > when[agent]:  # it never strikes
+                    event[victim] += MOVED - MISSED
+                if not is_attack[group[victim], action[victim]]:
+                    role[when[victim]] = 0
+            if harm[group[agent], group[victim]] == HURTS_ENEMY:
+                event[agent] += (KILLED if dies else HIT) - MISSED
 
-        for agent in range(agents):
+        for agent in living:
             its_group = at(group[agent])
-            if health[agent] < full_health[its_group] and acted[agent] and alive[agent]:
-                health[agent] = min(health[agent] + recovery[its_group], full_health[its_group])
+            healed = min(health[agent] + recovery[its_group], full_health[its_group])
+            health[agent] = healed * alive[agent]
 
         for agent in queue[: _line_up(role, MOVER, by_turn, queue)]:
-            if alive[agent]:
-                # Only the values written depend on the outcome, not their addresses, so the processor can run ahead.
-                here, there = at(cell[agent]), at(target[agent])
-                ahead = grid[there]
-                free = ahead == EMPTY
-                grid[here] = EMPTY if free else np.int32(agent)
-                grid[there] = np.int32(agent) if free else ahead
-                cell[agent] = there if free else here
-        _take_off(grid, cell, acted)
+            # Only the values written depend on the outcome, not their addresses, so the processor can run ahead.
+            here, there = at(cell[agent]), at(target[agent])
+            ahead = grid[there]
+            free = ahead == EMPTY
+            grid[here] = EMPTY if free else np.int32(agent)
+            grid[there] = np.int32(agent) if free else ahead
+            cell[agent] = there if free else here
+        for agent in living:
+            grid[at(cell[agent])] = EMPTY
     return events
-
-
-@leaf
-def _surroundings(grid: NDArray, cell: int, offsets: NDArray, found: NDArray) -> int:
-    """List in `found` the indices of the offsets that hold something. A bit mask leaves no branch to mispredict."""
-    count = 0
-    for first in range(0, len(offsets), 64):
-        mask = at(0)
-        for bit in range(min(64, len(offsets) - first)):
-            mask |= at(grid[at(cell + offsets[at(first + bit)])] != EMPTY) << at(bit)
-        while mask:
-            found[at(count)] = at(first) + trailing_zeros(mask)
-            mask &= mask - at(1)
-            count += 1
-    return count
 
 
 @leaf
@@ -256,29 +260,48 @@ def _views(
 
 @kernel
 def _sum_around(
-    grid: NDArray, width: int, cell: NDArray, alive: NDArray, viewer: NDArray, label: NDArray, value: NDArray,
-    offsets: NDArray, columns: NDArray, weights: NDArray,
-) -> NDArray:  # fmt: skip
+    grid: NDArray, width: int, cell: NDArray, alive: NDArray, looks: NDArray, viewer: NDArray, label: NDArray,
+    value: NDArray, offsets: NDArray, columns: NDArray, weights: NDArray, out: NDArray, thread: int, threads: int,
+) -> None:  # fmt: skip
+    """Finds the cells that hold something as bits, 16 for a row of the view and four rows to a word.
+
+    With several `threads`, the caller puts the one world on the grid.
+    """
     worlds, agents = cell.shape
-    out = np.zeros((worlds, agents, width), np.int8)
+    corner, words, index_at = VIEW_RADIUS * (width + 1), np.zeros(4, np.uint64), np.zeros(256, np.uint32)
+    for index in range(len(offsets)):
+        y, x = divmod(offsets[index] + corner, width)
+        words[y // 4] |= at(1) << at(y % 4 * 16 + x)
+        index_at[y * 16 + x] = index
     found, column, amount = np.empty(len(offsets), np.uint32), np.empty_like(weights), np.empty_like(weights)
     # Shifted, so that WALL and VOID index them too.
     labels, values = np.full(agents + 3, columns.shape[2] - 1, np.uint32), np.zeros(agents + 3, np.int32)
     values[WALL + 3] = WALL_VALUE
     for world in range(worlds):
-        _put(grid, cell[world], alive[world])
+        if threads == 1:
+            _put(grid, cell[world], alive[world])
         for agent in range(agents):
-            labels[agent + 3], values[agent + 3] = label[world, agent], value[world, agent]
+            labels[at(agent + 3)], values[at(agent + 3)] = label[world, agent], value[world, agent]
         for agent in range(agents):
-            if not alive[world, agent]:
+            if not looks[world, agent] or (threads > 1 and agent // STRETCH % threads != thread):
                 continue
-            here, table = cell[world, agent], at(viewer[world, agent])
-            count = _surroundings(grid, here, offsets, found)
+            here, table, count = cell[world, agent], at(viewer[world, agent]), 0
+            for word in range(4):
+                mask = at(0)
+                for y in range(4 * word, min(4 * word + 4, VIEW_SIDE)):
+                    mask |= other_than(grid, here - corner + y * width, EMPTY) << at(y % 4 * 16)
+                mask &= words[word]
+                while mask:
+                    found[at(count)] = index_at[at(64 * word) + trailing_zeros(mask)]
+                    mask &= mask - at(1)
+                    count += 1
             for seen in range(count):
                 index = found[seen]
                 other = at(grid[at(here + offsets[index])] + 3)
                 column[seen], amount[seen] = columns[table, index, labels[other]], values[other] * weights[index] >> 8
             for seen in range(count):
-                out[world, agent, at(max(column[seen], 0))] += amount[seen] * (column[seen] >= 0)
-        _take_off(grid, cell[world], alive[world])
-    return out
+                # What counts nowhere adds 0, and is spread out so that the stores do not wait for each other.
+                place = column[seen] if column[seen] >= 0 else seen & 3
+                out[world, agent, at(place)] += amount[seen] * (column[seen] >= 0)
+        if threads == 1:
+            _take_off(grid, cell[world], alive[world])

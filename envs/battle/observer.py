@@ -6,24 +6,41 @@ import torch
 from torch import Tensor
 
 from mfrl.envs.battle.bearings import Bearings
-from mfrl.envs.battle.board import DAMAGE_STEPS, VIEW_CELLS, Board, Stencil, VisibleState
-from mfrl.envs.battle.egocentric import FRAMES, EgocentricTables
-from mfrl.envs.battle.neighbours import FORMS, UNIT, Neighbours, Viewers
+from mfrl.envs.battle.board import DAMAGE_STEPS, VIEW_CELLS, Board, Onlookers, Stencil, VisibleState, blank_sums
+from mfrl.envs.battle.egocentric import FRAMES, UNIT, EgocentricTables
+from mfrl.envs.battle.neighbours import FORMS, Viewers
 from mfrl.envs.battle.numba_kernels import NumbaKernels
 from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE
 from mfrl.envs.battle.settings import ObservationConfig
 from mfrl.envs.battle.tensor_kernels import TensorKernels
 from mfrl.envs.battle.views import INDEX_BITS, channel_count
-from mfrl.envs.observers import MOST_HITS, Neighbourhood, Observation, Observer, Spec
+from mfrl.envs.observers import MOST_HITS, Inputs, Neighbourhood, Observation, Observer, Spec
 
 
 class BattleObservation(Observation):
     def __init__(
-        self, features: Tensor, mask: Tensor, targets: Tensor | None, form: Neighbours, viewers: Viewers
+        self, observer: "BattleObserver", seen: VisibleState, agents: Onlookers, features: Tensor, hits: Tensor | None
     ) -> None:
-        super().__init__(features, mask, targets)
-        self.form, self.viewers, self.notes = form, viewers, form.begin(viewers)
-        self.places = viewers.seen.cell.view(-1).clone()
+        """`hits`, (W, N, attacks), are those that each target can still take."""
+        self.observer, self.form, self.viewers = observer, observer.form, Viewers(seen, agents.viewer, agents.looks)
+        self.features, self.notes = features.flatten(0, 1), self.form.begin(self.viewers)
+        self.hits = self.features[:, :0] if hits is None else hits.flatten(0, 1)
+        self.places = seen.cell.view(-1).clone()
+
+    @property
+    def action_mask(self) -> Tensor:  # type: ignore[override]
+        return self._mask(self.viewers.viewer.view(-1), self.hits)
+
+    def _mask(self, viewer: Tensor, hits: Tensor) -> Tensor:
+        mask = self.observer.available.index_select(0, viewer)
+        if self.observer.config.mask_attacks:
+            mask[:, -hits.shape[1] :] &= hits.bool()
+        return mask
+
+    def inputs(self, rows: Tensor, wave: int = 0) -> Inputs:
+        hits = self.hits.index_select(0, rows)
+        mask, targets = self._mask(self.viewers.viewer.take(rows), hits), hits[:, : self.observer.spec.targets]
+        return Inputs(self.features.index_select(0, rows), self.neighbours(rows, wave), mask, targets)
 
     def neighbours(self, rows: Tensor, wave: int = 0) -> Tensor:
         return self.form.read(self.viewers, self.notes, rows, wave)
@@ -49,51 +66,50 @@ class BattleObserver(Observer):
         """Only `sum_near` needs each slot's `team`, (N,)."""
         self.team = team
         self.board, self.kernels, self.config, self.neighbourhood = board, kernels, config, neighbourhood
-        tables, self.bearings = EgocentricTables(board), Bearings(board, bool(config.landmarks))
+        tables, self.bearings = EgocentricTables(board), Bearings(board, bool(config.landmarks), kernels.one_by_one)
         self._heading, self._view, self._targets = tables.heading(), tables.view(config.detail), tables.targets()
-        self._available = torch.from_numpy(tables.available).to(board.device)  # (G, choices)
-        self._moves, self._damages = len(tables.moves), sorted(set(board.damage.tolist()))
-        self._form = FORMS[neighbourhood and neighbourhood.form](tables, kernels, neighbourhood or Neighbourhood())
+        self.available = torch.from_numpy(tables.available.repeat(FRAMES, 0)).to(board.device)  # (classes, choices)
+        self._damages = sorted(set(board.damage.tolist()))
+        self.working_bytes = kernels.working_bytes
+        self.form = FORMS[neighbourhood and neighbourhood.form](tables, kernels, neighbourhood or Neighbourhood())
 
         shapes: dict[str, Any]
         if config.view == "magent2":
             layers = 1 + 3 * board.groups
             features = VIEW_CELLS * layers + channel_count(board, minimap=True, extra=True) - layers
+            self.working_bytes += 3 * 4 * VIEW_CELLS * channel_count(board, minimap=True, extra=True)
             self.shows_rewards = bool(config.last_reward)
             shapes = {"features": features, "image": (VIEW_SIDE, VIEW_SIDE, layers)}
         else:
             features = self._view.width + self.bearings.features + len(board.units)
-            self._padding = -features % 8  # matrix units want a multiple of 8
-            shapes = {"features": features + self._padding, "scale": 1 / UNIT}
+            shapes = {"features": features + -features % 8, "scale": 1 / UNIT}  # matrix units want a multiple of 8
         targets = len(tables.attacks) * config.target_hits
-        self.spec = Spec(actions=tables.choices, targets=targets, **shapes, **self._form.shapes)
+        self.spec = Spec(actions=tables.choices, targets=targets, **shapes, **self.form.shapes)
 
-    def observe(self, worlds: Any) -> BattleObservation:
+    def observe(self, worlds: Any, among: Tensor | None = None) -> BattleObservation:
         seen: VisibleState = worlds.visible_state(full_views=self.config.view == "magent2")
         group = seen.group.expand_as(seen.cell).contiguous()
-        viewer = group * FRAMES
+        agents = Onlookers(seen.cell, seen.alive, seen.alive if among is None else seen.alive & among, group * FRAMES)
 
         def sum_around(stencil: Stencil, value: Tensor) -> Tensor:
-            return self.kernels.sum_around(stencil, seen.cell, seen.alive, viewer, group, value)
+            return self.kernels.sum_around(stencil, agents, group, value, blank_sums(group, stencil.width))
 
         if seen.full_views is not None:
             features = self._flattened(seen.full_views, group)
         else:
             sightings = sum_around(self._heading, torch.full_like(group, 127))
-            viewer, own = self.kernels.run(self._own, seen.cell, seen.group, seen.health, seen.minimaps, sightings)
+            features = blank_sums(group, self.spec.features)
+            agents.viewer.add_(self.kernels.run(self._own, seen, agents.looks, sightings, features))
             strength = (32.5 + 95 * seen.health).long()  # even the weakest agent stands out from an empty cell
-            features = torch.cat([sum_around(self._view, strength), own], 2)
+            self.kernels.sum_around(self._view, agents, group, strength, features)
 
-        mask, hits = self._available[seen.group].repeat(len(group), 1, 1), None
+        hits = None
         if self.config.mask_attacks or self.config.target_hits:
             health = (seen.health * (self.board.full_health[seen.group] * DAMAGE_STEPS)).round()
             for damage in self._damages:  # a stronger viewer needs fewer hits
                 needed = sum_around(self._targets, (health / damage).long().add_(1).clamp_(max=MOST_HITS))
                 hits = needed if hits is None else needed.where(self.board.damage[seen.group, None] == damage, hits)
-        if self.config.mask_attacks and hits is not None:
-            mask[..., self._moves :] &= hits.bool()
-        targets = hits if self.config.target_hits else None
-        return BattleObservation(features, mask, targets, self._form, Viewers(seen, viewer))
+        return BattleObservation(self, seen, agents, features, hits)
 
     def _flattened(self, views: Tensor, group: Tensor) -> Tensor:
         """MAgent2's view as an image, and then the features that it repeats in every cell."""
@@ -103,20 +119,13 @@ class BattleObserver(Observer):
             own = own.scatter(2, INDEX_BITS + self.board.action_counts[group, None], 0)
         return torch.cat([views[..., :layers].flatten(2), own], 2)
 
-    def _own(
-        self, cell: Tensor, group: Tensor, health: Tensor, minimaps: Tensor, sightings: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Each viewer's class (W, N), and what it knows of itself and the armies, int8 (W, N, features)."""
-        types = len(self.board.units)
-        frame, bearings = self.bearings.read(cell, group // types, minimaps, sightings)
-        unit = group % types == torch.arange(1, types, device=group.device)[:, None, None]
-        own = [
-            bearings,
-            3.9 * health[None] - 1.95,
-            unit.expand(-1, *cell.shape),
-            health.new_zeros(self._padding, *cell.shape),
-        ]
-        return group * FRAMES + frame, (torch.cat(own) * UNIT).round().to(torch.int8).permute(1, 2, 0).contiguous()
+    def _own(self, seen: VisibleState, looks: Tensor, sightings: Tensor, features: Tensor) -> Tensor:
+        """Write what each agent knows of itself and the armies into `features`, and return its frame (W, N)."""
+        types, last = len(self.board.units), self._view.width + self.bearings.features
+        features[..., last] = ((3.9 * seen.health - 1.95) * UNIT).round()
+        for unit in range(1, types):
+            features[..., last + unit] = UNIT * (seen.group % types == unit)
+        return self.bearings.read(seen, looks, sightings, features, self._view.width)
 
     def sum_near(self, slots: Tensor, places: Tensor, values: Tensor) -> Tensor:
         """A weight falls evenly along each axis, from 1 to 0 just beyond the view."""

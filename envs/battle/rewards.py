@@ -172,10 +172,15 @@ class MarginalReward(ShapedReward):
 
     def pay(self, step: Step) -> Tensor:
         self._prices = prices = self._prices.to(step.reward.device)
-        attacker = ((step.target << 32) + step.order).argsort(1)  # by target, and then by order
-        target, damage = step.target.gather(1, attacker), step.board.damage[step.group].take(attacker)
-        dealt = damage.cumsum(1) - damage
-        promised = dealt - dealt.gather(1, torch.searchsorted(target, target))
-        health = (step.health_before * DAMAGE_STEPS).long().gather(1, target.clamp(min=0))
-        needed = ((health - promised) // damage + 1).clamp_(0, len(prices) - 1) * (target >= 0)
-        return step.reward.scatter_add(1, attacker, prices.take(needed))
+        target, agents = step.target.view(-1), len(step.group)
+        # The CPU leaves out those who strike nobody. A GPU keeps its shapes fixed, and they form a queue of their own.
+        slots = torch.arange(len(target), device=target.device) if target.is_cuda else (target >= 0).nonzero()[:, 0]
+        victim = torch.where(target.take(slots) < 0, -1, slots - slots % agents + target.take(slots))
+        queued = ((victim << 32) + step.order.take(slots)).argsort()  # by victim, and then by order
+        slots, victim = slots.take(queued), victim.take(queued)
+        damage = step.board.damage[step.group].take(slots % agents)
+        dealt = damage.cumsum(0) - damage
+        promised = dealt - dealt.take(torch.searchsorted(victim, victim))
+        health = (step.health_before.take(victim) * DAMAGE_STEPS).long()
+        needed = ((health - promised) // damage + 1).clamp_(0, len(prices) - 1) * (victim >= 0)
+        return step.reward.flatten().scatter_add(0, slots, prices.take(needed)).view_as(step.reward)

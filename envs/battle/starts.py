@@ -1,6 +1,7 @@
 """Where the armies stand when a game begins. Cells here are (x, y) rows, and `blocked` is indexed [y, x]."""
 
 import itertools
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,7 +50,7 @@ def _check_deployment(scenario: Scenario, groups: list[NDArray], size: int) -> N
         raise InputError(f"{scenario.name}: deploy should give {2 * types} lists of cells, not {len(groups)}")
     if not (sum(map(len, groups[:types])) and sum(map(len, groups[types:]))):
         raise InputError(f"{scenario.name}: an army has no free cell to stand on at map_size={size}")
-    if np.bincount(np.concatenate(groups) @ [1, size]).max() > 1:
+    if (np.diff(np.sort(np.concatenate(groups) @ [1, size])) == 0).any():
         raise InputError(f"{scenario.name}: deploy puts two agents on one cell")
 
 
@@ -83,7 +84,16 @@ def start_pool(
     """
     if not jitter and not scatter:
         return standard[None], np.ones((1, len(standard)), bool)
-    random = np.random.default_rng(0)
+    given = standard.astype(np.int64).tobytes(), army.astype(np.int64).tobytes(), blocked.tobytes()
+    return _drawn_pool(*given, len(blocked), jitter, scatter)
+
+
+@lru_cache(maxsize=2)  # training's, and that of its many reports
+def _drawn_pool(
+    usual: bytes, armies: bytes, walls: bytes, size: int, jitter: int, scatter: float
+) -> tuple[NDArray, NDArray]:
+    standard, army = np.frombuffer(usual, np.int64).reshape(-1, 2), np.frombuffer(armies, np.int64)
+    blocked, random = np.frombuffer(walls, bool).reshape(size, size), np.random.default_rng(0)
     count = min(max(POOL_CELLS // blocked.size, 2), 1024)
     starts = [
         _scattered(army, blocked, random)

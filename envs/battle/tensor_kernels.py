@@ -1,5 +1,6 @@
 """The engine's primitives as tensor operations of fixed shape, for CUDA. They also run on the CPU."""
 
+import sys
 from collections.abc import Callable
 from functools import cache, partial
 from importlib.util import find_spec
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from mfrl.core.errors import one_line
 from mfrl.envs.battle import turns
 from mfrl.envs.battle.arrays import TorchArrays
 from mfrl.envs.battle.board import (
@@ -24,12 +26,13 @@ from mfrl.envs.battle.board import (
     WALL_VALUE,
     WOUND,
     Board,
+    Onlookers,
     State,
     Stencil,
 )  # fmt: skip
 
 NEVER = 2**30  # later than any turn
-ROUNDS = 4  # of the attacks' fixed point between two questions to the host; one batch nearly always settles it
+ROUNDS = 7  # of the attacks' fixed point. More are needed only if as many kill each other in a chain, each just in time
 
 
 class Blows(NamedTuple):
@@ -44,9 +47,13 @@ class Blows(NamedTuple):
 
 
 class TensorKernels:
+    one_by_one = False
+
     def __init__(self, board: Board) -> None:
         self.board, self.arrays = board, TorchArrays(board.device)
-        self.use_triton = board.device.type == "cuda" and find_spec("triton") is not None
+        self.use_triton = board.device.type == "cuda" and triton_works(board.device)
+        self.working_bytes = 0 if self.use_triton else 64 * len(board.view_offsets)  # of `sum_around`, for an agent
+        self.doubt: Tensor | None = None  # see `Worlds.hurried`
         self._prepared: Callable[[Callable], Callable] = lambda function: function
 
     def compile(self) -> None:
@@ -63,8 +70,10 @@ class TensorKernels:
     def clash(self, state: State, group: Tensor, turn: Tensor) -> Tensor:
         """Play `state.action` for `state.acted` as if one at a time: attacks, recovery, moves. Returns the events."""
         target, occupant, blows, death = self.run(self.aim, state, group, turn)
-        settled = False
-        while not settled:  # the step's one wait for the device: a fixed number of rounds could be wrong
+        death, settled = self.run(deaths, blows, death)
+        if self.doubt is not None:
+            self.doubt |= ~settled
+        while self.doubt is None and not settled:
             death, settled = self.run(deaths, blows, death)
         return self.run(self.finish, state, group, turn, target, occupant, death)
 
@@ -154,15 +163,14 @@ class TensorKernels:
         rows.scatter_(1, channel + 1, (state.health / board.full_health[group])[world, agent] * (other >= 0))
         rows *= shown[:, None]
 
-    def sum_around(
-        self, stencil: Stencil, cell: Tensor, alive: Tensor, viewer: Tensor, label: Tensor, value: Tensor
-    ) -> Tensor:
-        """int8 (W, N, width), zero for the dead. `viewer`, `label` and `value` are int64 (W, N): see `Stencil`."""
+    def sum_around(self, stencil: Stencil, agents: Onlookers, label: Tensor, value: Tensor, out: Tensor) -> Tensor:
+        """Add to the first columns of `out`, int8 (W, N, columns). `label` and `value` are int64 (W, N)."""
+        cell, alive, looks, viewer = agents
         grid = self.board.occupants(cell, alive)
         if self.use_triton:
             from mfrl.envs.battle.triton_kernels import sum_on_grid
 
-            return sum_on_grid(stencil, grid, cell, alive, viewer, label, value)
+            return sum_on_grid(stencil, grid, agents, label, value, out)
         world = torch.arange(len(cell), device=cell.device)[:, None, None]
         other = grid[world, cell[..., None] + stencil.offsets]  # (W, N, K)
         agent = other.clamp(min=0)
@@ -171,8 +179,25 @@ class TensorKernels:
         column = stencil.columns[
             viewer[..., None], torch.arange(len(stencil.offsets), device=cell.device), labels
         ].long()
-        amounts = (values * stencil.weights >> 8) * ((column >= 0) & alive[..., None])
-        return amounts.new_zeros(*cell.shape, stencil.width).scatter_add(2, column.clamp(min=0), amounts).to(torch.int8)
+        amounts = (values * stencil.weights >> 8) * ((column >= 0) & looks[..., None])
+        sums = amounts.new_zeros(*cell.shape, stencil.width).scatter_add(2, column.clamp(min=0), amounts)
+        out[..., : stencil.width] += sums.to(torch.int8)
+        return out
+
+
+@cache
+def triton_works(device: torch.device) -> bool:
+    """It can be installed and still lack a C compiler, or Python's headers."""
+    if not find_spec("triton"):
+        return False
+    try:
+        from mfrl.envs.battle.triton_kernels import try_out
+
+        try_out(device)
+    except Exception as error:
+        print(f"Triton cannot run, so the slower tensor kernels will: {one_line(error)}", file=sys.stderr)
+        return False
+    return True
 
 
 def _fair_turns(key: Tensor, agents: int) -> Tensor:

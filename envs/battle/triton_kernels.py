@@ -5,31 +5,40 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from mfrl.envs.battle.board import WALL, WALL_VALUE, Stencil
+from mfrl.envs.battle.board import WALL, WALL_VALUE, Onlookers, Stencil
 
 WARPS = 4
 LANES = 32 * WARPS  # one thread per agent, so that no two write to one row
 
 
-def sum_on_grid(
-    stencil: Stencil, grid: Tensor, cell: Tensor, alive: Tensor, viewer: Tensor, label: Tensor, value: Tensor
-) -> Tensor:
-    out = torch.zeros(*cell.shape, stencil.width, dtype=torch.int8, device=cell.device)
-    _sum_around[(triton.cdiv(cell.numel(), LANES),)](
-        out, grid, cell, alive, viewer.contiguous(), label.contiguous(), value.contiguous(),
-        stencil.offsets, stencil.columns, stencil.weights, cell.numel(), cell.shape[1], grid.shape[1],
-        stencil.width, len(stencil.offsets), stencil.columns.shape[2], WALL, WALL_VALUE, LANES, num_warps=WARPS,
-    )  # fmt: skip
+def sum_on_grid(stencil: Stencil, grid: Tensor, agents: Onlookers, label: Tensor, value: Tensor, out: Tensor) -> Tensor:
+    cell, _, looks, viewer = agents
+    with torch.cuda.device_of(out):  # Triton launches on the current card, wherever the tensors are
+        _sum_around[(triton.cdiv(cell.numel(), LANES),)](
+            out, grid, *(each.contiguous() for each in (cell, looks, viewer, label, value)),
+            stencil.offsets, stencil.columns, stencil.weights, cell.numel(), cell.shape[1], grid.shape[1],
+            out.shape[2], len(stencil.offsets), stencil.columns.shape[2], WALL, WALL_VALUE, LANES, num_warps=WARPS,
+        )  # fmt: skip
     return out
+
+
+def try_out(device: torch.device) -> None:
+    with torch.cuda.device_of(flag := torch.ones(1, device=device)):
+        _clear[(1,)](flag)
+
+
+@triton.jit
+def _clear(flag):  # type: ignore[no-untyped-def]
+    tl.store(flag, 0.0)
 
 
 @triton.jit
 def _sum_around(  # type: ignore[no-untyped-def]  # Triton reads annotations as its own types
-    out, grid, cell, alive, viewer, label, value, offsets, columns, weights, slots, agents, cells,
+    out, grid, cell, looking, viewer, label, value, offsets, columns, weights, slots, agents, cells,
     width, reach: tl.constexpr, labels, wall: tl.constexpr, wall_value: tl.constexpr, lanes: tl.constexpr,
 ):  # fmt: skip
     slot = tl.program_id(0).to(tl.int64) * lanes + tl.arange(0, lanes)
-    looks = tl.load(alive + slot, slot < slots, 0) != 0
+    looks = tl.load(looking + slot, slot < slots, 0) != 0
     world = slot // agents
     here = grid + world * cells + tl.load(cell + slot, looks, 0)
     table = columns + tl.load(viewer + slot, looks, 0) * reach * labels

@@ -87,6 +87,10 @@ class RepeatedGame(Worlds):
         features, mask, links = self._fixed
         return Scene(features, mask, self.last_action, self.alive, self.acting, links)
 
+    @property
+    def fits_a_graph(self) -> bool:
+        return self.is_built_in()
+
     def unused_keys(self) -> dict[str, str]:
         return {} if self.max_cycles else {"games": "no game ever ends, unless you set env.max_cycles"}
 

@@ -1,6 +1,8 @@
 """`mfrl COMMAND [overrides]`: Hydra composes the config, and errors come out as one line."""
 
 import argparse
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -45,6 +47,9 @@ def main() -> None:
         return
     if command not in COMMANDS:
         sys.exit(f"mfrl: unknown command {command!r}; the commands are {', '.join(COMMANDS)}")
+    # Looking for garbage among the libraries' objects, as they load and again at the exit, would take a second.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra hands its errors on
     with _one_line_errors(), _outliving_the_terminal(ignore_hangup=command not in ("train", "exploit")):
         sys.argv = [f"mfrl {command}", *_for_hydra(arguments), f"hydra.job.name={command}"]

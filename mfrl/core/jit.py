@@ -1,9 +1,14 @@
 """Numba's compiler, with its cache wherever one can be written."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
+import torch
 from numba import njit
+from numba.cpython.unsafe import numbers
+from numba.extending import overload
 
 
 def jit(function: Callable, **options: Any) -> Any:
@@ -11,3 +16,31 @@ def jit(function: Callable, **options: Any) -> Any:
         return njit(cache=True, **options)(function)
     except RuntimeError:  # no writable directory, as in a read-only container
         return njit(**options)(function)
+
+
+kernel = partial(jit, error_model="numpy", nogil=True)
+# These allocate nothing, so they can do without reference counts, whose atomic updates stall the stores.
+leaf = partial(kernel, _nrt=False)
+trailing_zeros: Any = numbers.trailing_zeros
+at = np.uint64  # an unsigned index spares Numba's check for a negative one
+
+
+# With these, one formula serves tensors on a GPU and single numbers in a kernel.
+
+
+def where(condition: Any, one: Any, other: Any) -> Any:
+    return torch.where(condition, one, other)
+
+
+def root(value: Any) -> Any:
+    return value.sqrt()
+
+
+def single(value: Any) -> Any:
+    """As float32."""
+    return value.float()
+
+
+overload(single, strict=False)(lambda value: lambda value: np.float32(value))
+overload(where, strict=False)(lambda condition, one, other: lambda condition, one, other: one if condition else other)
+overload(root, strict=False)(lambda value: lambda value: np.sqrt(value))

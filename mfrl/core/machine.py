@@ -2,7 +2,9 @@
 
 import ctypes
 import platform
+import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -27,30 +29,59 @@ def choose_device(name: str | torch.device) -> torch.device:
         return torch.device("cpu")
     if int(index or 0) >= torch.cuda.device_count():
         raise InputError(f"device={name}, but PyTorch finds {torch.cuda.device_count() or 'no'} GPU; use device=cpu")
+    if fault := _fault(int(index) if index else None):
+        if kind != "auto":
+            raise InputError(f"device={name}, but PyTorch cannot use that GPU: {fault}; use device=cpu")
+        _say_once(f"Using the CPU, since PyTorch cannot use the GPU: {fault}")
+        return torch.device("cpu")
     return torch.device("cuda", int(index) if index else torch.cuda.current_device())
+
+
+@cache
+def _fault(index: int | None) -> str:
+    """A card can be found and still be too old or too new for this build of PyTorch."""
+    try:
+        torch.ones(1, device=torch.device("cuda", index)).add(1).item()
+    except RuntimeError as error:
+        return str(error).partition("\n")[0]
+    return ""
+
+
+@cache
+def _say_once(line: str) -> None:
+    print(line, file=sys.stderr)
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    flags = torch.cpu.get_capabilities()
+    return bool(flags.get("avx512_bf16") or flags.get("amx_bf16"))
 
 
 def reuse_freed_memory() -> None:
     """By default glibc hands each step's large tensors back to the system, and faults them in again at the next."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**28)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+        trim_threshold, most_mappings = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+        ctypes.CDLL(None).mallopt(most_mappings, 0)
 
 
 def require_memory(needed: float, device: torch.device, purpose: str) -> None:
     """Refuse at once if `needed` bytes are not free on `device`."""
     if needed < 1e7:  # not worth the time that asking takes
         return
-    if device.type == "cuda":
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        free = torch.cuda.mem_get_info(device)[0] + cached
-    else:
-        free = min([psutil.virtual_memory().available, *_room_in_cgroups()])
-    if needed > free:
+    if needed > (free := free_memory(device)):
         raise InputError(
             f"{purpose}: {needed / 1e9:,.1f} GB of memory needed, but {device} has {free / 1e9:,.1f} GB free"
         )
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    return min([psutil.virtual_memory().available, *_room_in_cgroups()])
 
 
 def _room_in_cgroups() -> Iterator[int]:

@@ -27,6 +27,10 @@ class Part:
     def label(cls) -> str:
         return f"the {cls.registry.role} {vars(cls).get('registered_name', cls.__name__)!r}"
 
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("mfrl.")
+
     def check_shape(self, output: Any, *shape: int, what: str = "a tensor") -> None:
         if getattr(output, "shape", None) != shape:
             given = tuple(output.shape) if hasattr(output, "shape") else type(output).__name__

@@ -13,7 +13,7 @@ from mfrl.core.machine import choose_device, reuse_freed_memory
 from mfrl.envs.worlds import Worlds
 from mfrl.players.base import Contestant, Player
 
-SLOTS_AT_ONCE = {"cpu": 2**13, "cuda": 2**19}
+SLOTS_AT_ONCE = {"cpu": 2**15, "cuda": 2**19}
 WINNING_LEAD = 5
 
 

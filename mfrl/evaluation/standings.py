@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import choix
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
 
 from mfrl.evaluation.intervals import interval_over_games, interval_over_seeds
 from mfrl.evaluation.round_robin import Entrant, Match, pairings
@@ -56,6 +57,19 @@ def _reversed(match: Match) -> Match:
     )  # fmt: skip
 
 
+def _strengths(points: NDArray) -> NDArray:
+    """The likeliest logarithms, round 0, by Newton's method. `points[a, b]` are those that a took from b."""
+    strengths, games = np.zeros(len(points)), points + points.T
+    for _ in range(200):
+        chance = expit(strengths[:, None] - strengths)
+        curvature = games * chance * chance.T
+        step = np.linalg.solve(np.diag(curvature.sum(1)) - curvature + 1, (points - games * chance).sum(1))
+        strengths += step / max(np.abs(step).max(), 1)
+        if np.abs(step).max() < 1e-9:
+            break
+    return strengths
+
+
 def standings(entrants: Sequence[Entrant], matches: Sequence[Match]) -> Standings:
     played = dict(zip(pairings(entrants), matches, strict=True))
     played |= {(b, a): _reversed(match) for (a, b), match in played.items()}
@@ -74,6 +88,6 @@ def standings(entrants: Sequence[Entrant], matches: Sequence[Match]) -> Standing
     }
     # Bradley and Terry's model. One drawn game more for each pair keeps an unbeaten player's rating finite.
     points = [[0 if a == b else scores[a][b].wins + (scores[a][b].draws + 1) / 2 for b in sides] for a in sides]
-    strengths = choix.ilsr_pairwise_dense(np.array(points, float), max_iter=10_000, tol=1e-6)
+    strengths = _strengths(np.array(points, float))
     ratings = {sides[index]: float(ELO_CENTRE + ELO_SCALE * strengths[index]) for index in np.argsort(-strengths)}
     return Standings(ratings, scores)

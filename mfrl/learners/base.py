@@ -1,7 +1,8 @@
 """What the learners share: minibatches, gradients averaged over ranks, and a CUDA graph round the loss."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Annotated, Any, ClassVar
 
 import torch
@@ -9,17 +10,18 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, Po
 from torch import Tensor
 
 from mfrl.core.errors import InputError
+from mfrl.core.graphs import Graph
 from mfrl.core.parts import Part, Registry
 from mfrl.core.settings import Schedule
 from mfrl.core.settings import Settings as BaseSettings
 from mfrl.learners.buffer import Job, StepBuffer
-from mfrl.models.acting import Pass
 from mfrl.models.mean_fields import MEAN_FIELDS, MeanField
 from mfrl.models.model import Model as BaseModel
 from mfrl.models.networks import NETWORKS, Network
 from mfrl.models.optimiser import Optimiser
 
 LEARNERS: Registry["Learner"] = Registry("learner", "algo.learner")
+UPDATES_BETWEEN_GLANCES = 16  # at the clock
 MeanFieldSettings = Annotated[SerializeAsAny[MeanField.Settings], BeforeValidator(MEAN_FIELDS.settings)]
 NetworkSettings = Annotated[SerializeAsAny[Network.Settings], BeforeValidator(NETWORKS.settings)]
 
@@ -49,12 +51,12 @@ class Learner(Part, ABC):
         self.weights = self.optimiser.trained
         if settings.muon:
             hidden = [layer.weight for layer in model.network.modules() if isinstance(layer, torch.nn.Linear)]
-            self.optimiser.use_muon(hidden, settings.muon, model.dtype)
+            self.optimiser.use_muon(hidden, settings.muon)
         self.batch = torch.zeros(job.batch_size, dtype=torch.int64, device=self.device)
         self._owed = torch.zeros((), dtype=torch.float64, device="cpu")  # updates, of which the fraction carries over
         self._totals: dict[str, Tensor] = {}
         self._compiled: Callable | None = None
-        self._graph: torch.cuda.CUDAGraph | None = None
+        self._graph = Graph(self.device)
 
     @classmethod
     def settle(cls, values: dict[str, Any], was_chosen: Callable[[str], bool]) -> dict[str, Any]:
@@ -76,9 +78,6 @@ class Learner(Part, ABC):
         """Follow the schedules to the share of the budget that is spent, and return their values."""
         self.optimiser.learning_rate = self.settings.learning_rate.at(progress)
         return {"learning_rate": self.optimiser.learning_rate}
-
-    def store(self, passes: Sequence[Pass], by_slot: Mapping[str, Tensor]) -> None:
-        self.buffer.add(passes, by_slot)
 
     def after_update(self) -> None:
         pass
@@ -106,7 +105,11 @@ class Learner(Part, ABC):
         self.model.observations.update(flat["observation"][samples], average)
 
     def learn(
-        self, fresh: float, random: torch.Generator, average: Callable[[Tensor], None]
+        self,
+        fresh: float,
+        random: torch.Generator,
+        average: Callable[[Tensor], None],
+        is_out_of_time: Callable[[], bool],
     ) -> dict[str, tuple[float, int]]:
         """Train in proportion to the number of `fresh` samples. Returns each metric's total, and the updates."""
         self._owed += fresh * self.settings.reuse / len(self.batch)
@@ -116,15 +119,19 @@ class Learner(Part, ABC):
         drawn = self.draw(samples, updates * len(self.batch), random).view(updates, -1) if len(samples) else None
         for total in self._totals.values():
             total.zero_()
-        for update in range(updates):
-            if drawn is None:  # this rank has nothing to add, but the others wait for it
-                self.optimiser.gradient.zero_()
-            else:
-                self.batch.copy_(drawn[update])
-                self.find_gradient()
-            average(self.optimiser.gradient)
-            self.optimiser.step()
-            self.after_update()
+        with self._training() if updates else nullcontext():
+            for update in range(updates):
+                if update and update % UPDATES_BETWEEN_GLANCES == 0 and is_out_of_time():
+                    updates = update
+                    break
+                if drawn is None:  # this rank has nothing to add, but the others wait for it
+                    self.optimiser.gradient.zero_()
+                else:
+                    self.batch.copy_(drawn[update])
+                    self.find_gradient()
+                average(self.optimiser.gradient)
+                self.optimiser.step()
+                self.after_update()
         for statistic in filter(Tensor.is_floating_point, self.weights.buffers().values()) if updates else ():
             average(statistic)
         self.after_learning()
@@ -134,7 +141,8 @@ class Learner(Part, ABC):
     def try_out(self) -> None:
         """Find one gradient on the first step, so that a faulty part shows before the run begins."""
         self.batch.copy_(torch.arange(len(self.batch), device=self.batch.device) % len(self.buffer.slots))
-        self.find_gradient()
+        with self._training():
+            self.find_gradient()
         if not self._totals["loss"].isfinite():
             self.blame()
             raise InputError(f"the loss of {self.label()} is not finite")
@@ -146,9 +154,7 @@ class Learner(Part, ABC):
         self.model.blame(self.buffer.inputs(self.batch))
 
     def _gradient(self) -> None:
-        self.model.train()
         result = (self._compiled or type(self).loss)(self, self.batch)
-        self.model.eval()
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise InputError(f"the loss of {self.label()} should return a tensor and a dict of metrics")
         loss, metrics = result
@@ -162,20 +168,16 @@ class Learner(Part, ABC):
             self._totals[name] += value.detach()
 
     def find_gradient(self) -> None:
-        """Of the loss on `self.batch`."""
-        if not self.batch.is_cuda:
-            self._gradient()
-            return
-        if self._graph is None:
-            stream = torch.cuda.Stream()
-            stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(stream):  # libraries must set up before a capture, on a stream of its own
-                self._gradient()
-            torch.cuda.current_stream().wait_stream(stream)
-            self._graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
-                self._gradient()
-        self._graph.replay()
+        """Of the loss on `self.batch`, with the model in training mode."""
+        self._graph.run(self._gradient)
+
+    @contextmanager
+    def _training(self) -> Iterator[None]:
+        self.model.train()
+        try:
+            yield
+        finally:
+            self.model.eval()
 
 
 def explained_variance(target: Tensor, error: Tensor) -> Tensor:

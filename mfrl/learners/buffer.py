@@ -62,6 +62,7 @@ class StepBuffer:
         }
         self.flat = {name: field.flatten(0, 1) for name, field in self.fields.items()}
         self.added = torch.zeros((), dtype=torch.int64, device="cpu")
+        self._newest = self.slots.new_zeros(1)
 
     @property
     def filled(self) -> int:
@@ -71,23 +72,34 @@ class StepBuffer:
     def newest(self) -> int:
         return (int(self.added) - 1) % self.capacity
 
-    def add(self, passes: Sequence[Pass], by_slot: Mapping[str, Tensor]) -> None:
-        """One step: what the model saw and chose, and of the fields that come as (W, N), those that it keeps."""
+    def advance(self) -> None:
+        """Make room for a step, which `write` then fills."""
         self.added += 1
-        newest = self.newest
-        step = {name: field[newest] for name, field in self.fields.items() if field.numel()}
-        for name in by_slot.keys() & step.keys():
-            torch.index_select(by_slot[name].reshape(-1), 0, self.slots, out=step.pop(name))
+        self._newest.fill_(self.newest)
+
+    def write(self, passes: Sequence[Pass], by_slot: Mapping[str, Tensor]) -> None:
+        """What the model saw and chose, and of the fields that come as (W, N), those that it keeps."""
+        gathers = {name: (by_slot[name].reshape(-1), self.slots) for name in by_slot.keys() & self.fields.keys()}
         if passes:
             rows = joined([each.rows for each in passes], 0)
             # A gather is far faster than a scatter. The dead get a copy of the first row, which nobody learns from.
             place = rows.new_zeros(by_slot["acted"].numel()).put_(rows, torch.arange(len(rows), device=rows.device))
             source = place.index_select(0, self.slots)
             columns = [{**each.inputs._asdict(), "choice": each.choice, **each.recorded} for each in passes]
-            for name in columns[0].keys() & step.keys():
-                torch.index_select(joined([each[name] for each in columns], 0), 0, source, out=step.pop(name))
-        for unwritten in step.values():
-            unwritten.zero_()
+            for name in columns[0].keys() & self.fields.keys():
+                gathers[name] = joined([each[name] for each in columns], 0), source
+        newest = self.newest
+        for name, field in self.fields.items():
+            if not field.numel():
+                continue
+            # A graph would freeze `newest`, so on a GPU the step is put in its place afterwards.
+            step = torch.empty_like(field[0]) if field.is_cuda else field[newest]
+            if name in gathers:
+                torch.index_select(gathers[name][0], 0, gathers[name][1], out=step)
+            else:
+                step.zero_()
+            if field.is_cuda:
+                field.index_copy_(0, self._newest, step[None])
 
     def samples(self) -> Tensor:
         usable = self.fields["acted"][: self.filled].clone()

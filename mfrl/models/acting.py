@@ -11,6 +11,7 @@ from mfrl.envs.observers import Inputs, Neighbourhood, Observation
 from mfrl.models.mean_fields import joined
 from mfrl.models.model import Model
 from mfrl.models.noise import Random, uniform
+from mfrl.models.sparse import unchanged_weights
 
 CHUNK = {"cpu": 2**12, "cuda": 2**20}  # rows per pass through a model, which bounds memory
 ROW_STEP = 32
@@ -44,6 +45,7 @@ class Decision(NamedTuple):
 
 
 @torch.no_grad()
+@unchanged_weights()
 def decide(observation: Observation, assignments: Sequence[Assignment], alive: Tensor, random: Random) -> Decision:
     """Each living agent goes through its model once, and sees what the waves before its own have chosen.
 

@@ -2,9 +2,12 @@
 
 import math
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from mfrl.core.jit import kernel
 from mfrl.envs.observers import ActionLayout, Spec
 from mfrl.models.noise import Random, uniform
 
@@ -16,7 +19,8 @@ FIRST_DEVIATION, LOG_DEVIATIONS = 0.7, (-5, 3)  # where bounds lie at -1 and 1
 
 def masked_softmax(logits: Tensor, action_mask: Tensor) -> tuple[Tensor, Tensor]:
     """The policy's logarithm, and the policy, along the last axis."""
-    log_policy = torch.where(action_mask, logits, FORBIDDEN).log_softmax(-1)
+    forbidden = (~action_mask).to(logits.dtype)  # on the CPU, where() takes four times as long
+    log_policy = logits.add(forbidden, alpha=FORBIDDEN).log_softmax(-1)
     return log_policy, (log_policy * LOG2_E).exp2()  # on the CPU, exp() is ten times slower where it underflows
 
 
@@ -24,9 +28,23 @@ def sample(policy: Tensor, random: Random) -> Tensor:
     """One action per row of `policy` (B, A). On the CPU random numbers are dear, and on a GPU short running sums."""
     if policy.is_cuda:
         return (policy / -uniform(random, policy.device, *policy.shape).clamp_(min=1e-30).log_()).argmax(1)
-    cumulative = policy.cumsum(1)
-    draw = (1 - uniform(random, policy.device, len(policy), 1)) * cumulative[:, -1:]
-    return torch.searchsorted(cumulative, draw)[:, 0].clamp_(max=policy.shape[1] - 1)
+    draws = uniform(random, policy.device, len(policy)).numpy()
+    return torch.from_numpy(_first_past(np.ascontiguousarray(policy.numpy(force=True)), draws))
+
+
+@kernel
+def _first_past(policy: NDArray, draws: NDArray) -> NDArray:
+    chosen, cumulative = np.empty(len(policy), np.int64), np.empty(policy.shape[1], np.float32)
+    for row in range(len(policy)):
+        total, below = 0.0, 0
+        for action in range(len(cumulative)):
+            total += policy[row, action]
+            cumulative[action] = total
+        mark = (np.float32(1) - draws[row]) * cumulative[-1]
+        for action in range(len(cumulative) - 1):
+            below += cumulative[action] < mark
+        chosen[row] = below
+    return chosen
 
 
 class Categorical(nn.Module):

@@ -6,6 +6,7 @@ from itertools import pairwise
 from math import prod
 from typing import Annotated, Any, Literal
 
+import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
@@ -13,7 +14,7 @@ from mfrl.core.errors import InputError
 from mfrl.core.parts import Part, Registry, register
 from mfrl.core.settings import Settings as BaseSettings
 from mfrl.envs.observers import Spec
-from mfrl.models.mean_fields import joined
+from mfrl.models.sparse import rectified
 
 NETWORKS: Registry["Network"] = Registry("network", "network.kind")
 LARGEST_MAP = 16  # pixels a side that dense layers take directly
@@ -46,6 +47,13 @@ class Layers(nn.Sequential):
         sizes = [inputs, *widths]
         super().__init__(*(part for pair in pairwise(sizes) for part in _rectified(nn.Linear(*pair))))
         self.size = sizes[-1]
+        self._linear: list[Any] = [*self][::2]
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        """The `parts` of the input stand side by side."""
+        for layer in self._linear:
+            parts = (rectified(layer, parts),)
+        return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
 
 
 def _rectified(layer: Any) -> list[nn.Module]:
@@ -81,7 +89,7 @@ class Feedforward(Network):
         parts = [self.features(rest) if self.features else rest]
         if self.image:
             parts.append(self.image(observation[:, : self.pixels]))
-        return self.trunk(joined([*parts, field] if field.shape[1] else parts))
+        return self.trunk(*parts, field) if field.shape[1] else self.trunk(*parts)
 
     def unused_keys(self) -> dict[str, str]:
         if not self.image:

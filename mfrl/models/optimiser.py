@@ -6,10 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from mfrl.core.graphs import Graph
+from mfrl.core.machine import has_fast_bfloat16
 from mfrl.models.weights import Weights
 
 MOMENTUM = 0.9
-NEWTON_SCHULZ = 3.4445, -4.775, 2.0315  # Jordan et al.'s quintic, which takes singular values to about 1 in five steps
+# Three odd quintics, each the closest to 1 over the range that the last one leaves, and 2% past it.
+# They take singular values from between 0.01 and 1 to within 0.3 of 1.
+NEWTON_SCHULZ = (7.9424, -22.2873, 15.8239), (3.5875, -2.5845, 0.4893), (2.6604, -1.9134, 0.4194)
 ADAM_RMS = 0.2  # the usual size of Adam's step, over its learning rate
 
 
@@ -23,18 +27,20 @@ class Optimiser:
         self.learning_rate, self.max_grad_norm = learning_rate, max_grad_norm
         self.trained = Weights(module)
         self.parameters, self.weights = list(self.trained.parameters.values()), self.trained.vector
-        self.gradient = torch.zeros_like(self.weights)
+        self.gradient, self._change = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
+        self._graph = Graph(self.weights.device)
         self.mean, self.square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
         self.steps = self.weights.new_zeros(())
-        self._matrices: list[tuple[Tensor, Tensor, Tensor]] = []  # each with its gradient and its momentum
+        self._matrices: list[tuple[Tensor, Tensor, Tensor]] = []  # each one's change, gradient and momentum
 
-    def use_muon(self, matrices: Iterable[Tensor], rate: float, dtype: torch.dtype) -> None:
+    def use_muon(self, matrices: Iterable[Tensor], rate: float) -> None:
         """Step `matrices` along their orthogonalised momentum, `rate` times as far as Adam would."""
-        self._muon_rate, self._muon_dtype, chosen = rate, dtype, set(map(id, matrices))
-        gradients = self.gradient.split([each.numel() for each in self.parameters])
+        self._muon_rate, chosen, sizes = rate, set(map(id, matrices)), [each.numel() for each in self.parameters]
+        self._muon_dtype = torch.bfloat16 if has_fast_bfloat16(self.weights.device) else torch.float32
+        pieces = zip(self.parameters, self.gradient.split(sizes), self._change.split(sizes), strict=True)
         self._matrices = [
-            (matrix.detach(), gradient.view_as(matrix), torch.zeros_like(matrix))
-            for matrix, gradient in zip(self.parameters, gradients, strict=True)
+            (change.view_as(matrix), gradient.view_as(matrix), torch.zeros_like(matrix))
+            for matrix, gradient, change in pieces
             if id(matrix) in chosen
         ]
 
@@ -44,16 +50,22 @@ class Optimiser:
         torch.cat([gradient.reshape(-1) for gradient in gradients], out=self.gradient)
 
     def step(self) -> None:
+        self._graph.run(self._find_change)
+        self.weights.add_(self._change, alpha=self.learning_rate)
+
+    def _find_change(self) -> None:
+        """For a learning rate of 1, since a graph would freeze the real one."""
         self.gradient /= (self.gradient.norm() / self.max_grad_norm).clamp_(min=1)
-        for matrix, gradient, momentum in self._matrices:
+        self._change.zero_()
+        for change, gradient, momentum in self._matrices:
             direction = gradient.lerp(momentum.lerp_(gradient, 1 - MOMENTUM), MOMENTUM)
-            size = self.learning_rate * self._muon_rate * ADAM_RMS * max(matrix.shape) ** 0.5
-            matrix.sub_(orthogonalised(direction.to(self._muon_dtype)), alpha=size)
+            size = self._muon_rate * ADAM_RMS * max(change.shape) ** 0.5
+            change.sub_(orthogonalised(direction.to(self._muon_dtype)), alpha=size)
             gradient.zero_()  # so that Adam leaves it alone
         adam(
-            [self.weights], [self.gradient], [self.mean], [self.square], [], [self.steps],
-            fused=True, amsgrad=False, maximize=False,
-            lr=self.learning_rate, beta1=MOMENTUM, beta2=0.999, eps=1e-8, weight_decay=0.0,
+            [self._change], [self.gradient], [self.mean], [self.square], [], [self.steps],
+            fused=True, capturable=self.weights.is_cuda, amsgrad=False, maximize=False,
+            lr=1.0, beta1=MOMENTUM, beta2=0.999, eps=1e-8, weight_decay=0.0,
         )  # fmt: skip
 
     def state(self) -> dict[str, Tensor]:
@@ -64,9 +76,8 @@ class Optimiser:
 def orthogonalised(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T
-    linear, cubic, quintic = NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-12)
-    for _ in range(5):
+    for linear, cubic, quintic in NEWTON_SCHULZ:
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
     return matrix

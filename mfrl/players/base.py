@@ -33,7 +33,7 @@ class Player(Part, ABC):
 
     def __call__(self, mine: Tensor) -> Tensor:
         actions = self.act(mine)
-        if not type(self).__module__.startswith("mfrl."):  # the check waits for a GPU, so ours go without
+        if not self.is_built_in():  # the check waits for a GPU, so ours go without
             try:
                 self.worlds.check(actions, mine)
             except InputError as error:

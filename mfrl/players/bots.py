@@ -1,19 +1,17 @@
 """Scripted armies. They act on what each agent observes, as a learner does."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from mfrl.core.errors import InputError
 from mfrl.core.parts import register
-from mfrl.envs.battle.board import VIEW_CELLS
+from mfrl.envs.battle.board import VIEW_CELLS, WALL
 from mfrl.envs.battle.engine import Battle
-from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE
+from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE, disc
 from mfrl.players.base import Player
 
 BLOCK_STRIDE = 4  # `rush` takes the minimap's blocks to be this many cells apart, on any map
-FAR = 2**14
-CHUNK = 2**16  # agents at a time, which bounds memory
+CHUNK = 2**14  # agents at a time, which bounds memory
 
 
 @register("random")
@@ -38,70 +36,62 @@ class Hold(Random):
         if battle.family != Battle.family:
             raise InputError(f"{self.label()} plays only battles")
         self.battle, device = battle, battle.device
-        spots = np.stack(np.divmod(np.arange(VIEW_CELLS), VIEW_SIDE)[::-1], 1)  # (169, 2) as (x, y)
-
-        def squared_gaps(targets: np.ndarray, moves: np.ndarray) -> Tensor:
-            gaps = ((targets[..., None, :, :] - moves[:, None]) ** 2).sum(-1)
-            return torch.tensor(gaps, dtype=torch.int16, device=device)
-
+        board, block = battle.board, torch.arange(VIEW_CELLS, device=device)
+        self.spots = torch.stack([block % VIEW_SIDE, block // VIEW_SIDE], 1)
         self.tables = []  # by unit type
         for unit in battle.scenario.units:
-            moves = np.array(unit.moves)
-            places = torch.tensor((np.array(unit.actions) + VIEW_RADIUS) @ [1, VIEW_SIDE], device=device)
-            to_cells = squared_gaps(spots - VIEW_RADIUS, moves)  # (moves, 169)
-            to_blocks = squared_gaps(BLOCK_STRIDE * (spots - spots[:, None]), moves)  # (own block, moves, 169)
-            self.tables.append((places[: len(moves)], places[len(moves) :], to_cells, to_blocks))
+            moves, offsets = torch.tensor(unit.moves, device=device), board.offsets(unit.actions)
+            to_view = _squared_gaps(torch.tensor(disc(VIEW_RADIUS), device=device), moves)  # (cells, moves)
+            self.tables.append((moves, offsets[: len(moves)], offsets[len(moves) :], to_view))
 
     def act(self, mine: Tensor) -> Tensor:
-        battle = self.battle
-        actions = torch.zeros_like(battle.state.action)
+        battle, board, state = self.battle, self.battle.board, self.battle.state
+        actions, occupants = torch.zeros_like(state.action), board.occupants(state.cell, state.alive)
         minimaps = battle.minimaps() if self.closes_in else None
-        for group in range(battle.board.groups):
+        for group in range(board.groups):
             for viewers in (mine & (battle.group == group)).view(-1).nonzero()[:, 0].split(CHUNK):
                 if len(viewers):
-                    actions.view(-1)[viewers] = self._act(viewers, group, minimaps)
+                    actions.put_(viewers, self._act(viewers, group, occupants, minimaps))
         return actions
 
-    def _act(self, viewers: Tensor, group: int, minimaps: Tensor | None) -> Tensor:
-        board = self.battle.board
-        types = len(board.units)
-        moves, attacks, to_cells, to_blocks = self.tables[group % types]
-        enemies = [other for other in range(board.groups) if other // types != group // types]
-        channels = [1 + 2 * ((other - group) % board.groups) for other in enemies]
-        arrays = self.battle.arrays
-        view = arrays.tensor(self.battle.views.of(arrays.native(viewers))).flatten(1, 2)  # (V, 169, C)
+    def _act(self, viewers: Tensor, group: int, occupants: Tensor, minimaps: Tensor | None) -> Tensor:
+        battle, board, types = self.battle, self.battle.board, len(self.battle.board.units)
+        moves, steps, attacks, to_view = self.tables[group % types]
+        army, world = 1 - group // types, viewers // len(battle.group)
+        here, enemies = world * occupants.shape[1] + battle.state.cell.take(viewers), battle.army_slots[army]
 
-        around = view[:, attacks]
-        health = [
-            torch.where(around[..., channel] > 0, around[..., channel + 1] * board.full_health[other], torch.inf)
-            for channel, other in zip(channels, enemies, strict=True)
-        ]
-        lowest, weakest = torch.stack(health).amin(0).min(1)
+        near = _around(occupants, here, attacks)
+        health = battle.state.health.take(world[:, None] * len(battle.group) + near.clamp(min=0))
+        lowest, weakest = health.masked_fill_((near < enemies.start) | (near >= enemies.stop), torch.inf).min(1)
         actions = torch.where(lowest.isfinite(), len(moves) + weakest, board.stay[group])
         if minimaps is None:
             return actions
 
         free = lowest.isinf().nonzero()[:, 0]
-        seen = torch.stack([view[..., channel] > 0 for channel in channels]).any(0)[free]
-        gaps = _nearest(to_cells, seen)
-        blind = (gaps[:, 0] >= FAR).nonzero()[:, 0]
-        gaps[blind] = self._by_minimap(viewers[free[blind]], minimaps[:, enemies], to_blocks)
-        around = view[free[:, None], moves]
-        blocked = around[..., 0] + around[..., 1::2].sum(2) > 0
-        blocked[:, board.stay[group]] = False
-        cost = torch.where(gaps >= FAR, 0, gaps.sqrt() + 99 * blocked)  # with no target, any move will do
-        actions[free] = (cost + 0.1 * self._uniform(*cost.shape)).argmin(1)
+        in_view = _around(occupants, here[free], board.view_offsets)
+        viewer, place = ((in_view >= enemies.start) & (in_view < enemies.stop)).nonzero().unbind(1)
+        gaps = _least(to_view.index_select(0, place), viewer, len(free))
+        blind = (gaps[:, 0] == torch.inf).nonzero()[:, 0]
+        gaps[blind] = self._by_minimap(viewers[free[blind]], minimaps[:, army * types : (army + 1) * types], moves)
+        ahead = _around(occupants, here[free], steps)
+        blocked = ((ahead >= 0) | (ahead == WALL)) & (steps != 0)
+        cost = (gaps.sqrt_() + 99 * blocked).nan_to_num_(posinf=0)  # with no target, any move will do
+        actions[free] = cost.add_(self._uniform(*cost.shape), alpha=0.1).min(1).indices
         return actions
 
-    def _by_minimap(self, viewers: Tensor, minimaps: Tensor, to_blocks: Tensor) -> Tensor:
+    def _by_minimap(self, viewers: Tensor, minimaps: Tensor, moves: Tensor) -> Tensor:
         """Reads the minimap as an agent must: the first block at 1 or more is taken for its own."""
         battle = self.battle
+        block = battle.board.block(*battle.board.position(battle.state.cell.take(viewers)))
+        # Agents in one block read the same.
+        places, place_of = (viewers // len(battle.group) * VIEW_CELLS + block).unique(return_inverse=True)
         present = minimaps.sum(2).round().sum(1, keepdim=True).clamp(min=1)
-        shares = (minimaps.sum(1) / present)[viewers // len(battle.group)]
-        block = battle.board.block(*battle.board.position(battle.state.cell.view(-1)[viewers]))
-        shares.scatter_add_(1, block[:, None], torch.ones_like(shares[:, :1]))
+        shares = (minimaps.sum(1) / present).index_select(0, places // VIEW_CELLS)
+        shares.scatter_add_(1, (places % VIEW_CELLS)[:, None], torch.ones_like(shares[:, :1]))
         own = (shares >= 1).to(torch.uint8).argmax(1)
-        return _nearest(to_blocks[own], (shares > 0) & (shares != 1))
+        reader, target = ((shares > 0) & (shares != 1)).nonzero().unbind(1)
+        gaps = _squared_gaps(BLOCK_STRIDE * (self.spots[target] - self.spots[own[reader]]), moves)
+        return _least(gaps, reader, len(places)).index_select(0, place_of)
 
 
 @register("rush")
@@ -111,6 +101,18 @@ class Rush(Hold):
     closes_in = True
 
 
-def _nearest(squared_gaps: Tensor, targets: Tensor) -> Tensor:
-    """(V, moves): the squared gap from each move to the nearest of `targets` (V, 169), or FAR and more."""
-    return (squared_gaps + (~targets).to(torch.int16)[:, None] * FAR).amin(2)
+def _around(occupants: Tensor, here: Tensor, offsets: Tensor) -> Tensor:
+    """int32 (V, K): what stands at each of `offsets` from the cells `here`, which index all worlds' maps."""
+    return occupants.view(-1).index_select(0, (here[:, None] + offsets).view(-1)).view(-1, len(offsets))
+
+
+def _squared_gaps(targets: Tensor, moves: Tensor) -> Tensor:
+    """(T, moves), for `targets` (T, 2) and `moves` (moves, 2)."""
+    targets, moves = targets.float(), moves.float()
+    return torch.addmm(targets.square().sum(1, keepdim=True) + moves.square().sum(1), targets, moves.T, alpha=-2)
+
+
+def _least(gaps: Tensor, viewer: Tensor, viewers: int) -> Tensor:
+    """(viewers, moves): the least of the rows of `gaps` that belong to each, or infinity."""
+    least = gaps.new_full((viewers, gaps.shape[1]), torch.inf)
+    return least.scatter_reduce_(0, viewer[:, None].expand_as(gaps), gaps, "amin")

@@ -119,7 +119,7 @@ class PolicyPlayer(Player):
         self.reads_worlds_view, self.sees_rewards = False, self.observer.shows_rewards
 
     def act(self, mine: Tensor) -> Tensor:
-        return _play(self.models, self.random, self.observer.observe(self.worlds), mine, self.worlds.team)
+        return _play(self.models, self.random, self.observer.observe(self.worlds, mine), mine, self.worlds.team)
 
 
 def _play(models: list[Model], random: torch.Generator, observation: Observation, mine: Tensor, team: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from mfrl.core.errors import InputError
@@ -17,7 +18,9 @@ from mfrl.training.trainer import Trainer
 
 def save_checkpoint(path: Path, trainer: Trainer, rivals: Sequence[Entry]) -> None:
     """All ranks call this, and the leader writes. With the rivals in it, the run outlives their directories."""
-    by_rank = trainer.communicator.gather(trainer.state())
+    # A GPU's buffers are gigabytes that it refills in a moment, and it does not repeat bit for bit in any case.
+    on_gpu = trainer.worlds.device.type == "cuda"
+    by_rank = [trainer.learned_state()] if on_gpu else trainer.communicator.gather(trainer.state())
     if not trainer.communicator.leads:
         return
     sections = {str(rank): state for rank, state in enumerate(by_rank)}
@@ -31,10 +34,13 @@ class Checkpoint:
     def __init__(self, path: Path, trainer: Trainer) -> None:
         self.path, self.trainer = path, trainer
         tensors, self.progress = load_tensors(path)
-        self.state = _section(tensors, str(trainer.communicator.rank))
+        # A generator's state has the size of its kind of device.
+        was_on_cpu = "0/random" in tensors and len(tensors["0/random"]) == len(torch.get_rng_state())
+        self.is_exact = was_on_cpu and trainer.worlds.device.type == "cpu"
+        self.state = _section(tensors, str(trainer.communicator.rank if self.is_exact else 0))
         try:
             if (version := format_of(path)) == 1:
-                self.state, policies = format1.checkpoint(self.state, trainer)
+                self.state, policies = format1.checkpoint(self.state, trainer, self.is_exact)
             else:
                 rivals = self.progress.pop("rivals")
                 policies = [
@@ -51,7 +57,7 @@ class Checkpoint:
 
     def restore(self) -> None:
         try:
-            self.trainer.restore(self.state, self.progress)
+            (self.trainer.restore if self.is_exact else self.trainer.restore_learned)(self.state, self.progress)
         except (KeyError, TypeError, RuntimeError):
             raise self._misfit() from None
 

@@ -1,25 +1,31 @@
 """Fills in the keys that a config leaves open, and tries the job in miniature before anything large is built."""
 
+import math
 import os
+from typing import NamedTuple
 
 import joblib
 import torch
 
 import mfrl.envs
 from mfrl.core.errors import InputError
-from mfrl.core.machine import choose_device, require_memory
+from mfrl.core.machine import choose_device, free_memory, has_fast_bfloat16, require_memory
+from mfrl.envs.observers import Observer
 from mfrl.envs.worlds import Worlds
-from mfrl.learners.base import LEARNERS
+from mfrl.learners.base import LEARNERS, Learner
 from mfrl.learners.buffer import FEWEST_STEPS, Job, steps_that_fit
-from mfrl.training.communicator import launched_ranks
-from mfrl.training.config import TrainConfig
+from mfrl.training.communicator import Communicator, launched_ranks
+from mfrl.training.config import Sizes, TrainConfig
 from mfrl.training.opponents import unused_self_play_keys
 
 LEFT_TO_THE_MACHINE = ("device", "workers", "threads", "worlds", "batch_size", "memory_mb", "precision", "compile")
 MOST_WORKERS = 8  # beyond this, averaging gradients only makes the batch larger
 LARGE_WORLD = 50_000  # agents; one process with threads then saves a copy of it per core
-SMALL_BATCH = 64
+SMALL_BATCH, SMALL_MODEL = 64, 50_000
 H100_PROCESSORS, AMPLE_GPU_BYTES = 132, 24e9
+SMALL_BUDGET = 20e6  # agent-steps, up to which a GPU has the CPU's sizes
+GPU_RATE, GAME_CYCLES = 30e6, 50  # guesses, which turn minutes and games into agent-steps
+USABLE, STEPS_THAT_MATTER = 0.5, 32  # the share of a card's free memory, and the steps that a buffer must hold
 WORKING_STEPS = 3  # observing and acting take about as much memory as this many stored steps
 
 
@@ -33,19 +39,50 @@ def rank_device(name: str) -> torch.device:
 
 def resolve_defaults(config: TrainConfig) -> tuple[TrainConfig, dict[str, str]]:
     """`config` with no null left, so that a resumed run goes on as it began; and the keys that it would ignore."""
-    device = rank_device(config.device)
     environment, settings = mfrl.envs.resolve(config.env_with_objects())
+    # Such an environment's own steps are the work, and the CPU has a process for each core.
+    device = rank_device("cpu" if environment.is_pettingzoo and config.device == "auto" else config.device)
     miniature, agents = environment.miniature(settings, device)
-    config = _suited(config, device, agents)
-    return config, _try_out(config, miniature, agents)
+    trial = _trial(config, miniature)
+    config = _suited(config, trial, agents)
+    return config, _check(config, trial, agents)
 
 
-def _suited(config: TrainConfig, device: torch.device, agents: int) -> TrainConfig:
+def agreed(config: TrainConfig, communicator: Communicator) -> TrainConfig:
+    """Ranks on unlike cards take the sizes and the precision of the least."""
+    assert config.worlds and config.batch_size and config.memory_mb
+    own = [config.worlds, config.batch_size, config.memory_mb, config.precision == "bfloat16"]
+    worlds, batch_size, memory_mb, in_bfloat16 = communicator.least(own)
+    sizes = {"worlds": int(worlds), "batch_size": int(batch_size), "memory_mb": memory_mb}
+    return config.model_copy(update=sizes | {"precision": "bfloat16" if in_bfloat16 else "float32"})
+
+
+class Trial(NamedTuple):
+    """The job for one agent, which shows what the whole would need and which keys it would ignore."""
+
+    worlds: Worlds
+    observer: Observer
+    learners: list[Learner]
+
+    def bytes_per_slot(self, steps: int) -> int:
+        return (steps + WORKING_STEPS) * self.learners[0].buffer.row_bytes + self.observer.working_bytes
+
+
+def _trial(config: TrainConfig, miniature: Worlds) -> Trial:
+    algo, device = config.algo, miniature.device
+    learner_class, first = LEARNERS[algo.learner], torch.zeros(1, dtype=torch.int64, device=device)
+    observer = miniature.observer(learner_class.Model.neighbourhood_for(algo))
+    job = Job(first, 1, observer, observer.observe(miniature).inputs(first), 1, memory_mb=1e9)
+    specs = observer.spec.each(1 if config.self_play.shared else len(miniature.team_names))
+    with torch.random.fork_rng(devices=[]):
+        models = [learner_class.Model(spec, algo, config.network).to(device) for spec in specs]
+        return Trial(miniature, observer, [learner_class(algo, model, job) for model in models])
+
+
+def _suited(config: TrainConfig, trial: Trial, agents: int) -> TrainConfig:
+    device = trial.worlds.device
     on_gpu = device.type == "cuda"
-    sizes, share = config.sizes["cuda" if on_gpu else "cpu"], 1.0
-    if on_gpu:
-        card = torch.cuda.get_device_properties(device)
-        share = min(card.multi_processor_count / H100_PROCESSORS, card.total_memory / AMPLE_GPU_BYTES, 1)
+    sizes = _for_the_card(config, trial, agents) if on_gpu else config.sizes["cpu"]
 
     cores = min(joblib.cpu_count(only_physical_cores=True), torch.get_num_threads())
     workers = launched_ranks() or config.workers or (1 if on_gpu or agents > LARGE_WORLD else min(cores, MOST_WORKERS))
@@ -56,14 +93,15 @@ def _suited(config: TrainConfig, device: torch.device, agents: int) -> TrainConf
             f"workers={workers} on GPUs: start them with torchrun --nproc-per-node {workers} -m mfrl train"
         )
 
-    worlds = config.worlds or max(round(sizes.agents * share / agents), 1)
-    batch_size = min(sizes.batch_size * share, max(2 * worlds * agents, SMALL_BATCH))  # few agents still get updates
+    worlds = config.worlds or max(round(sizes.agents / agents), 1)
+    batch_size = min(sizes.batch_size, max(2 * worlds * agents, SMALL_BATCH))  # few agents still get updates
+    is_large = len(trial.learners[0].weights.vector) > SMALL_MODEL  # else sparse layers and no casts are faster
     suited = {
         "threads": cores if agents > LARGE_WORLD and workers == 1 else 1,
         "worlds": worlds,
-        "batch_size": max(int(batch_size) // 8 * 8, 8),
-        "memory_mb": sizes.memory_mb * share,
-        "precision": "bfloat16" if _fast_bfloat16(device) else "float32",
+        "batch_size": max(batch_size // 8 * 8, 8),
+        "memory_mb": sizes.memory_mb,
+        "precision": "bfloat16" if has_fast_bfloat16(device) and (on_gpu or is_large) else "float32",
         "compile": False,
     }
     unset = {key: value for key, value in suited.items() if getattr(config, key) is None}
@@ -72,33 +110,39 @@ def _suited(config: TrainConfig, device: torch.device, agents: int) -> TrainConf
     )
 
 
-def _fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    flags = torch.cpu.get_capabilities()
-    return bool(flags.get("avx512_bf16") or flags.get("amx_bf16"))
+def _for_the_card(config: TrainConfig, trial: Trial, agents: int) -> Sizes:
+    """From the CPU's sizes up to the card's, as far as the budget leaves as many updates, and the memory allows."""
+    device, budget, least, most = trial.worlds.device, config.budget, config.sizes["cpu"], config.sizes["cuda"]
+    card, buffer = torch.cuda.get_device_properties(device), trial.learners[0].buffer
+    share = min(card.multi_processor_count / H100_PROCESSORS, card.total_memory / AMPLE_GPU_BYTES, 1)
+    ranks = launched_ranks() or 1
+    ends = (
+        (budget.steps, 1 / ranks),
+        (budget.games, agents * GAME_CYCLES / ranks),
+        (budget.minutes, 60 * GPU_RATE * share),
+    )
+    agent_steps = min((amount * each for amount, each in ends if amount), default=math.inf)
+    growth = max(agent_steps / SMALL_BUDGET, 1) ** 0.5
+
+    memory_mb = config.memory_mb or max(most.memory_mb * share, least.memory_mb)
+    steps = min(buffer.steps_wanted, STEPS_THAT_MATTER)
+    room = min(memory_mb * 1e6 / (steps * buffer.row_bytes), USABLE * free_memory(device) / trial.bytes_per_slot(steps))
+    slots = max(min(least.agents * growth**1.5, most.agents * share, room), least.agents)
+    batch_size = max(min(least.batch_size * growth, most.batch_size * share, slots / 2), least.batch_size)
+    return Sizes(agents=int(slots), batch_size=int(batch_size), memory_mb=memory_mb)
 
 
-def _try_out(config: TrainConfig, miniature: Worlds, agents: int) -> dict[str, str]:
-    """Build a learner for one agent, to learn what the whole job would need and which keys it would ignore."""
+def _check(config: TrainConfig, trial: Trial, agents: int) -> dict[str, str]:
+    """Refuse a job that would not fit. Returns the keys that it would ignore."""
     assert config.worlds and config.workers and config.memory_mb
-    algo, device, slots = config.algo, miniature.device, config.worlds * agents
-    learner_class, first = LEARNERS[algo.learner], torch.zeros(1, dtype=torch.int64, device=device)
-    observer = miniature.observer(learner_class.Model.neighbourhood_for(algo))
-    job = Job(first, 1, observer, observer.observe(miniature).inputs(first), 1, memory_mb=1e9)
-    specs = observer.spec.each(1 if config.self_play.shared else len(miniature.team_names))
-    with torch.random.fork_rng(devices=[]):
-        learners = [
-            learner_class(algo, learner_class.Model(spec, algo, config.network).to(device), job) for spec in specs
-        ]
-    buffer, by_learner = learners[0].buffer, [learner.unused_keys() for learner in learners]
+    (miniature, observer, learners), algo, slots = trial, config.algo, config.worlds * agents
+    device, buffer, by_learner = miniature.device, learners[0].buffer, [learner.unused_keys() for learner in learners]
 
     processes = 1 if device.type == "cuda" else int(os.environ.get("LOCAL_WORLD_SIZE", config.workers))
-    step_bytes = processes * slots * buffer.row_bytes
     purpose = f"{processes} x {config.worlds:,} worlds of {agents:,} agents"
-    require_memory((FEWEST_STEPS + WORKING_STEPS) * step_bytes, device, purpose)
+    require_memory(processes * slots * trial.bytes_per_slot(FEWEST_STEPS), device, purpose)
     steps = min(steps_that_fit(buffer.row_bytes, slots, config.memory_mb), buffer.steps_wanted)
-    require_memory((steps + WORKING_STEPS) * step_bytes, device, f"{steps} steps of {purpose}")
+    require_memory(processes * slots * trial.bytes_per_slot(steps), device, f"{steps} steps of {purpose}")
 
     unused = {key: reason for key, reason in by_learner[0].items() if all(key in each for each in by_learner)}
     if steps < buffer.steps_wanted:

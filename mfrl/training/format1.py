@@ -14,7 +14,7 @@ LAYERS_THEN = ("network.image", "network.features", "mean_field", "field", "netw
 FIELDS_THEN = {"neighbours": "census", "action_mask": "allowed"}
 
 
-def checkpoint(old: Mapping[str, Tensor], trainer: Trainer) -> tuple[dict[str, Tensor], list[Any]]:
+def checkpoint(old: Mapping[str, Tensor], trainer: Trainer, exact: bool) -> tuple[dict[str, Tensor], list[Any]]:
     """One rank's state, and the rivals' policies. What 0.1 did not keep comes from the new `trainer`."""
     state = {name: tensor.clone() for name, tensor in trainer.state().items()}
     state |= {name: tensor for name, tensor in old.items() if name.startswith(("worlds.", "random"))}
@@ -28,7 +28,7 @@ def checkpoint(old: Mapping[str, Tensor], trainer: Trainer) -> tuple[dict[str, T
         for name in learner.state():
             then = old[prefix + {"target.weights": "target", "target.temperature": "temperature"}.get(name, name)]
             state[prefix + name] = then[order] if then.dim() else then
-        for name in learner.buffer.fields:
+        for name in learner.buffer.fields if exact else ():
             then = old.get(f"experience.{FIELDS_THEN.get(name, name)}", old["experience.allowed"][..., :0])
             state[f"buffer{index}.{name}"] = then[:, learner.buffer.slots.cpu()]
         state[f"buffer{index}.added"] = added
@@ -39,7 +39,7 @@ def checkpoint(old: Mapping[str, Tensor], trainer: Trainer) -> tuple[dict[str, T
         holder, part = name.split(".")[2:]
         if part == "temperature":
             state[name] = old["learner0.temperature"].expand_as(state[name])
-        else:
+        elif exact or holder == "pool":
             state[name] = old[f"past.{holder}"][count if holder == "pool" else 0 :][..., order]
     state["opponents.holders"].fill_(count)
     return state, [_rival(vector[order], old["learner0.temperature"], trainer) for vector in old["past.pool"][:count]]

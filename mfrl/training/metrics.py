@@ -36,6 +36,9 @@ class Means:
             sums[0] += total
             sums[1] += count
 
+    def tensors(self) -> list[Tensor]:
+        return [amount for pair in self.sums.values() for amount in pair if isinstance(amount, Tensor)]
+
     @property
     def complete(self) -> bool:
         """Every metric has been counted at least once."""

@@ -99,17 +99,27 @@ class OpponentPool:
 
     def renew(self, cycles_before: int, cycles: int, random: torch.Generator) -> None:
         """After an iteration that took the worlds from `cycles_before` to `cycles`."""
-        if not self.seats or (not self.config.pool and len(self.seats) == len(self.rivals)):
+        if not self.seats:
             return
         device = self.seats[0].device
         renewed = torch.rand(self.config.pool, generator=random, device=device) < self.config.renewal
         for selves in self.selves:
             selves.renew(renewed)
-        for seat in range(len(self.seats)) if cycles // STINT > cycles_before // STINT else ():
-            drawn = torch.randint(len(self.rivals) + self.config.pool, (), generator=random, device=device)
+        if cycles // STINT > cycles_before // STINT:
+            self.draw_holders(random)
+
+    def draw_holders(self, random: torch.Generator) -> None:
+        if not self.config.pool and len(self.seats) == len(self.rivals):
+            return
+        for seat, slots in enumerate(self.seats):
+            drawn = torch.randint(len(self.rivals) + self.config.pool, (), generator=random, device=slots.device)
             self.holders[seat] = holder = int(drawn)
             for selves in self.selves if holder >= len(self.rivals) else ():
                 selves.seat(seat, holder - len(self.rivals))
+
+    def past(self) -> dict[str, Tensor]:
+        """The part of `state` that does not depend on the worlds."""
+        return flatten({f"selves{index}": {"pool": selves.pool} for index, selves in enumerate(self.selves)})
 
     def state(self) -> dict[str, Tensor]:
         parts = {f"selves{index}": selves.state() for index, selves in enumerate(self.selves)}

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from mfrl.core.composition import Request, lookup
 from mfrl.core.errors import InputError
+from mfrl.core.machine import choose_device
 from mfrl.core.parts import Origin, require_parts
 from mfrl.core.settings import flatten, parse
 from mfrl.envs.battle.rewards import REWARDS
@@ -49,6 +50,7 @@ def plan(request: Request) -> Plan:
         if not read_summary(directory).get("finished"):
             changes = {key: getattr(config, key) for key in FREE_ON_RESUME} | {"env.id": config.env.get("id")}
             changes |= {"opponents": config.opponents, "self_play.rivals": config.self_play.rivals}
+            changes |= {key: value for key in LEFT_TO_THE_MACHINE if (value := getattr(config, key)) is not None}
             return _resumed(directory, changes, request)
         raise AlreadyFinishedError(
             f"{directory} already holds a run, this very one, and it is finished: choose another run_dir"
@@ -131,8 +133,15 @@ def _resumed(directory: Path, changes: dict[str, Any], request: Request) -> Plan
     saved["plugins"] = []  # workers import these, so they too come from the user alone
     if changes.keys() & Budget.model_fields.keys():
         saved |= Budget().model_dump()
+    free = [*Budget.model_fields, *FREE_ON_RESUME]
+    if _moves(before.device, str(changes.get("device", "auto"))):
+        saved |= dict.fromkeys(LEFT_TO_THE_MACHINE) | {"device": "auto"}
+        free += LEFT_TO_THE_MACHINE
+    elif before.device != "cpu":  # its checkpoint holds no games, so it can suit another card
+        free += LEFT_TO_THE_MACHINE
+        saved["workers"] = None
     for key, value in changes.items():
-        if key in (*Budget.model_fields, *FREE_ON_RESUME):
+        if key in free:
             saved[key] = value
         elif key == "experiment" or (value != lookup(saved, key) and (key, value) != ("device", "auto")):
             given = key if value is None else f"{key}={value}"
@@ -141,6 +150,11 @@ def _resumed(directory: Path, changes: dict[str, Any], request: Request) -> Plan
     for key in unused.keys() & changes.keys() & Budget.model_fields.keys():
         raise InputError(f"{key} has no effect here: {unused[key]}")
     return Plan(config, resumes=True)
+
+
+def _moves(saved: str, asked: str) -> bool:
+    """Whether the run goes on on another kind of device. Left to choose, one that began on the CPU stays there."""
+    return (saved, asked) != ("cpu", "auto") and (saved == "cpu") != (choose_device(asked).type == "cpu")
 
 
 def _has_trained(directory: Path) -> bool:

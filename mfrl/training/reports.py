@@ -3,6 +3,7 @@
 import io
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ from mfrl.players.base import PLAYERS
 from mfrl.players.policy import CHAMPION, load_policy
 from mfrl.runs.film import write_gif
 from mfrl.runs.history import History
+from mfrl.training.communicator import side_by_side
 from mfrl.training.metrics import Means, Window
 from mfrl.training.trainer import Trainer
 
@@ -68,21 +70,29 @@ class AgainstPlayers:
             longest = trainer.seconds_to_act * self.arena.agents / 2 * self.cycles
             share = allowance(trainer) / max(longest * sum(games.values()), allowance(trainer))
             games = {name: 2 * max(int(share * count / 2), 1) for name, count in games.items()}
-        return self._play(games, note)
+        return self._play(games, note, trainer.config.workers or 1)
 
-    def _play(self, games: dict[str, int], note: Note = lambda _: None) -> Report:
+    def _play(self, games: dict[str, int], note: Note = lambda _: None, processes: int = 1) -> Report:
         policy, start = self.trainer.policy().join, FIRST_START * (1 + self.trainer.config.seed % 2**20)
         metrics: dict[str, float] = {}
         lines = []
+
+        def match(name: str) -> list[list[int]]:
+            return self.arena.match(
+                policy, self.opponents[name], games[name], start + self.trainer.progress.updates
+            ).tolist()
+
+        played = side_by_side([partial(match, name) for name in games], processes)
         for name, count in games.items():
             note(f"{count} games against {name}")
-            survivors = self.arena.match(policy, self.opponents[name], count, start + self.trainer.progress.updates)
+            survivors = torch.tensor(next(played))
             results, (own, other) = winner(survivors), survivors.double().mean(0).tolist()
             wins, score = int((results > 0).sum()), float(results.double().mean() + 1) / 2
             figures = {"score": score, "lead": own - other, "win_rate": wins / count}
             figures |= {"survivors": own, "survivors_of_bot": other}
             metrics |= {f"{figure}/{name}": value for figure, value in figures.items()}
             lines.append(f"against {name + ':':10}won {wins:2} of {count}, with {own:.1f} survivors to {other:.1f}")
+        played.close()
         return Report(metrics, f"lead {metrics[f'lead/{self.yardstick}']:+.0f} v {self.yardstick}", tuple(lines))
 
     def picture(self) -> bytes | None:

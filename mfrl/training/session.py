@@ -18,7 +18,7 @@ from mfrl.training.assembly import assemble
 from mfrl.training.checkpoint import Checkpoint, save_checkpoint
 from mfrl.training.communicator import Communicator, joined
 from mfrl.training.config import Budget
-from mfrl.training.defaults import rank_device
+from mfrl.training.defaults import agreed, rank_device
 from mfrl.training.monitor import Monitor, Pace
 from mfrl.training.planning import Plan
 from mfrl.training.signals import Signals
@@ -33,6 +33,7 @@ def train(plan: Plan) -> None:
 
 
 def _work(plan: Plan, communicator: Communicator) -> None:
+    plan = plan._replace(config=agreed(plan.config, communicator))
     config, directory = plan.config, Path(plan.config.run_dir).expanduser()
     with ExitStack() as held, torch.random.fork_rng(devices=[]):
         run = held.enter_context(RunDirectory.hold(directory)) if plan.resumes and communicator.leads else None

@@ -4,22 +4,24 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from mfrl.core.errors import InputError
+from mfrl.core.graphs import Graph
 from mfrl.core.settings import flatten
 from mfrl.envs.observers import Observer
 from mfrl.envs.worlds import Worlds
 from mfrl.learners.base import Learner
-from mfrl.models.acting import Assignment, decide
 from mfrl.players.base import Contestant
 from mfrl.players.policy import Description, Policy
+from mfrl.training.actor import Actor
 from mfrl.training.communicator import Communicator
 from mfrl.training.config import TrainConfig
-from mfrl.training.metrics import GamesInPlay, Means, Stopwatch
+from mfrl.training.metrics import GamesInPlay
 from mfrl.training.opponents import OpponentPool
 
 
@@ -47,9 +49,8 @@ class Trainer:
     ) -> None:
         self.config, self.worlds, self.observer, self.learners = config, worlds, observer, learners
         self.opponents, self.communicator, self.random = opponents, communicator, random
-        self.assignments = [Assignment(learner.model, learner.buffer.slots) for learner in learners]
-        self.progress, self.cycles = Progress(), 0  # this rank's cycles may differ at the end of a budget
-        self.means, self.stopwatch, self.games = Means(), Stopwatch(), GamesInPlay(worlds)
+        self.actor, self.progress = Actor(worlds, observer, learners, opponents, random), Progress()
+        self.means, self.stopwatch = self.actor.means, self.actor.stopwatch
         self.schedules: dict[str, float] = {}
         self._acted = 0  # agent-steps since this process began
 
@@ -69,85 +70,63 @@ class Trainer:
         before = {name: tensor.clone() for name, tensor in self.state().items()}
         for rival in self.opponents.rivals:
             rival(self.opponents.seats[0] & self.worlds.acting)
-        self._step()
+        for _ in range(Graph.SETTLED_AFTER if self.worlds.device.type == "cuda" else 1):
+            self.actor.step()
+            for learner in self.learners:
+                learner.try_out()
         for learner in self.learners:
-            learner.try_out()
             if "learning_rate" not in (learner.anneal(0) or {}):
                 raise InputError(f"the anneal of {learner.label()} should return super().anneal(progress) with its own")
         self.restore(before, asdict(self.progress))
-        self.stopwatch = Stopwatch()
+        self.stopwatch.totals.clear()
 
     def iterate(self, started: float, requests: Sequence[bool] = ()) -> list[bool]:
         """One rollout and the learning from it. `started` is when the clock read zero.
 
         Returns which of `requests` any rank made, so that all can act on them together.
         """
-        progress, communicator, cycles_before = self.progress, self.communicator, self.cycles
+        progress, communicator, cycles_before = self.progress, self.communicator, self.actor.cycles
         for learner in self.learners:
             self.schedules = learner.anneal(self.spent)
         counts = self._roll_out(started)
+        own_cycles = self.actor.cycles  # the ranks' may differ at the end of a budget
         with self.stopwatch("wait"):
-            cycles, agent_steps, games, *fresh = communicator.total([self.cycles * communicator.leads, *counts])
+            cycles, agent_steps, games, *fresh = communicator.total([own_cycles * communicator.leads, *counts])
         progress.cycles = int(cycles)
         progress.agent_steps += int(agent_steps)
         self._acted += int(agent_steps)
         progress.games += int(games)
         with self.stopwatch("learn"):
             for learner, samples, team in zip(self.learners, fresh, self.worlds.team_names, strict=False):
-                learner.take_statistics(self.cycles - cycles_before, communicator.average)
-                metrics = self._learn(learner, samples / communicator.count)
+                learner.take_statistics(own_cycles - cycles_before, communicator.average)
+                metrics = self._learn(learner, samples / communicator.count, started)
                 prefix = "learner" if len(self.learners) == 1 else f"learner_{team}"
                 self.means.add({f"{prefix}/{name}": total for name, total in metrics.items()})
             progress.updates = sum(int(learner.optimiser.steps) for learner in self.learners)
-            self.opponents.renew(cycles_before, self.cycles, self.random)
+            self.opponents.renew(cycles_before, own_cycles, self.random)
             seconds = (time.perf_counter() - started) * communicator.leads
             progress.seconds, *requested = communicator.total([seconds, *requests])
         return [bool(total) for total in requested]
 
     def _roll_out(self, started: float) -> list[int]:
-        """Returns the agent-steps, the games finished, and each learner's fresh samples."""
-        progress, ranks = self.progress, self.communicator.count
-        acted = torch.zeros_like(self.worlds.alive, dtype=torch.int32)
-        games = torch.zeros((), dtype=torch.int64, device=acted.device)
-        for _ in range(min(self.config.algo.rollout, self.learners[0].buffer.capacity - 1)):
-            acted += self._step()
-            games += self.worlds.finished.sum()
-            if not acted.is_cuda:  # end on budget, where asking costs nothing
-                so_far = progress.agent_steps + int(acted.sum()) * ranks, time.perf_counter() - started
-                if self.config.budget.spent(*so_far, progress.games + int(games) * ranks, self.cycles) >= 1:
-                    break
-        fresh = [acted.view(-1).index_select(0, learner.buffer.slots).sum() for learner in self.learners]
-        return torch.stack([acted.sum(), games, *fresh]).tolist()
+        progress, ranks, actor = self.progress, self.communicator.count, self.actor
 
-    def _step(self) -> Tensor:
-        """Play one step, and return who acted.
+        def is_enough(agent_steps: int, games: int) -> bool:
+            so_far = progress.agent_steps + agent_steps * ranks, time.perf_counter() - started
+            return self.config.budget.spent(*so_far, progress.games + games * ranks, actor.cycles) >= 1
 
-        A finished world sits out one step before it restarts, so that its last state is stored and valued.
-        """
-        worlds = self.worlds
-        acting, finished, age = worlds.acting, worlds.finished.clone(), self.games.length[:, None].clone()
-        with self.stopwatch("act"):
-            assignments = self.assignments + self.opponents.assignments()
-            observation = self.observer.observe(worlds)
-            decision = decide(observation, assignments, worlds.alive, self.random)
-            actions = self.opponents.with_rivals(decision.actions, acting)
-        with self.stopwatch("worlds"):
-            reward, terminated = worlds.play(actions, decision.order)
-            worlds.check_shape(reward, *acting.shape, what="a reward")
-            worlds.check_shape(terminated, *acting.shape, what="`terminated`")
-            self.means.add(worlds.metrics() | self.games.count(acting, reward, worlds.finished))
-            worlds.restart(finished)
-        with self.stopwatch("store"):
-            by_slot = {"acted": acting, "reward": reward, "terminated": terminated, "place": observation.places}
-            by_slot["age"] = age.expand_as(acting)
-            for learner, passes in zip(self.learners, decision.passes, strict=False):
-                learner.store(passes, by_slot)
-        self.cycles += 1
-        return acting
+        return actor.roll_out(min(self.config.algo.rollout, self.learners[0].buffer.capacity - 1), is_enough)
 
-    def _learn(self, learner: Learner, fresh: float) -> dict[str, tuple[float, int]]:
+    def _is_out_of_time(self, started: float) -> bool:
+        """All ranks ask together, and the leader's clock decides."""
+        minutes, communicator = self.config.budget.minutes, self.communicator
+        if not minutes:
+            return False
+        return bool(communicator.total([communicator.leads and time.perf_counter() - started > 60 * minutes])[0])
+
+    def _learn(self, learner: Learner, fresh: float, started: float) -> dict[str, tuple[float, int]]:
         weights_before = learner.weights.vector.clone()
-        metrics = learner.learn(fresh, self.random, self.communicator.average)
+        metrics = learner.learn(fresh, self.random, self.communicator.average, partial(self._is_out_of_time, started))
         if all(math.isfinite(total) for total, _ in metrics.values()) and learner.weights.vector.isfinite().all():
             return metrics
         learner.weights.vector.copy_(weights_before)
@@ -171,27 +150,42 @@ class Trainer:
         )
         return Policy(description, {name: each.to("cpu", copy=True) for name, each in models.state_dict().items()})
 
+    def learned_state(self) -> dict[str, Tensor]:
+        """What a run can go on from in new games, of any number and on any device. Every rank has the same."""
+        parts = {f"learner{index}": learner.state() for index, learner in enumerate(self.learners)}
+        return flatten(parts | {"opponents": self.opponents.past()})
+
     def _live_state(self) -> dict[str, Tensor]:
-        parts = {"worlds": self.worlds.state_dict(), "opponents": self.opponents.state(), "games": self.games.state()}
-        for index, learner in enumerate(self.learners):
-            parts |= {f"learner{index}": learner.state(), f"buffer{index}": learner.buffer.state()}
-        return flatten(parts)
+        parts = {"worlds": self.worlds.state_dict(), "opponents": self.opponents.state()}
+        parts |= {f"buffer{index}": learner.buffer.state() for index, learner in enumerate(self.learners)}
+        return self.learned_state() | flatten(parts | {"games": self.actor.games.state()})
 
     def state(self) -> dict[str, Tensor]:
         """All that this rank needs to go on exactly, but for `progress`."""
         random = {"random": self.random.get_state(), "global_random": torch.get_rng_state()}
-        return self._live_state() | random | {"cycles": torch.tensor(self.cycles)}
+        return self._live_state() | random | {"cycles": torch.tensor(self.actor.cycles)}
 
     def restore(self, saved: Mapping[str, Tensor], progress: Mapping[str, Any]) -> None:
-        self.progress, self.cycles = Progress(**progress), int(saved["cycles"])
+        self.progress, self.actor.cycles = Progress(**progress), int(saved["cycles"])
         self.random.set_state(saved["random"].clone())
         torch.set_rng_state(saved["global_random"].clone())
         for index, learner in enumerate(self.learners):  # first, since a buffer's shapes follow from it
             learner.buffer.added.copy_(saved[f"buffer{index}.added"])
-        for name, tensor in self._live_state().items():
-            tensor.copy_(saved[name].view(tensor.shape))
+        _copy(saved, self._live_state())
         if not self.worlds.restorable:
             self.worlds.reset()
-            self.games = GamesInPlay(self.worlds)
+            self.actor.games = GamesInPlay(self.worlds)
             for learner in self.learners:
                 learner.buffer.drop_newest()
+
+    def restore_learned(self, saved: Mapping[str, Tensor], progress: Mapping[str, Any]) -> None:
+        self.progress = Progress(**progress)
+        self.actor.cycles = self.progress.cycles
+        self.random.manual_seed(self.random.initial_seed() + self.progress.agent_steps)  # or it would replay its start
+        _copy(saved, self.learned_state())
+        self.opponents.draw_holders(self.random)
+
+
+def _copy(saved: Mapping[str, Tensor], live: Mapping[str, Tensor]) -> None:
+    for name, tensor in live.items():
+        tensor.copy_(saved[name].view(tensor.shape))

@@ -110,7 +110,8 @@ def test_the_replay_keeps_its_own_slots_wraps_round_and_never_offers_its_newest_
     buffer = StepBuffer(Job(torch.tensor([0, 2]), 3, None, inputs(torch.tensor([0])), 8, memory_mb=1), steps=3)
     for step in range(5):
         rows, acted = torch.tensor([2, 0]), torch.tensor([[True, True, step != 3]])
-        buffer.add([Pass(rows, inputs(10 * step + rows), rows, {})], {"acted": acted})
+        buffer.advance()
+        buffer.write([Pass(rows, inputs(10 * step + rows), rows, {})], {"acted": acted})
     samples = buffer.samples()
     assert buffer.take("observation", samples)[:, 0].tolist() == [30, 20, 22]
     assert buffer.take("observation", buffer.following(samples))[:, 0].tolist() == [40, 30, 32]
@@ -144,7 +145,7 @@ def test_the_optimiser_is_adam_with_clipping():
 def test_muon_steps_equally_far_in_each_direction_of_the_gradient():
     layer = torch.nn.Linear(4, 2)
     optimiser, before = Optimiser(layer, 0.1, 1e9), layer.weight.detach().clone()
-    optimiser.use_muon([layer.weight], 2.0, torch.float32)
+    optimiser.use_muon([layer.weight], 2.0)
     optimiser.backward(10 * layer.weight[0, 1] - 0.5 * layer.weight[1, 3])
     optimiser.step()
     step = (before - layer.weight.detach()) / (0.1 * 2 * 0.2 * 4**0.5)

@@ -96,7 +96,7 @@ def test_a_turned_battle_looks_the_same_and_the_same_choice_turns_with_it(turn, 
 def test_each_agent_chooses_once_and_sees_exactly_the_waves_before_its_own(trainer):
     built = trainer("algo.mean_field.kind=intention", "algo.mean_field.waves=4", "self_play.past_share=0")
     worlds, observer = built.worlds, built.observer
-    decision = decide(observer.observe(worlds), built.assignments, worlds.alive, built.random)
+    decision = decide(observer.observe(worlds), built.actor.assignments, worlds.alive, built.random)
     (passes,), replayed = decision.passes, observer.observe(worlds)
     rows = torch.cat([each.rows for each in passes])
     assert sorted(rows.tolist()) == worlds.alive.view(-1).nonzero()[:, 0].tolist() != rows.tolist()

@@ -53,7 +53,7 @@ def test_past_selves_take_both_sides_and_teach_nothing(trainer):
 def test_past_selves_play_wherever_they_are_asked_for(trainer, overrides):
     built = run(trainer(*overrides), 2)
     learning, past = (
-        sum(len(each.slots) for each in part) for part in (built.assignments, built.opponents.assignments())
+        sum(len(each.slots) for each in part) for part in (built.actor.assignments, built.opponents.assignments())
     )
     assert past > 0 and learning + past == built.worlds.alive.numel()
 
