@@ -5,7 +5,7 @@ VENV ?= .venv
 EXTRAS ?= test,peers
 BIN := $(VENV)/bin
 
-.PHONY: train test test-oldest lint wheel-check benchmark solver-benchmark gpu-benchmark study champion
+.PHONY: train test test-oldest lint wheel-check benchmark solver-benchmark released-benchmark own-benchmark gpu-benchmark study champion
 
 train: $(VENV)/.installed
 	$(BIN)/mfrl train $(ARGS)
@@ -32,10 +32,18 @@ benchmark: $(VENV)/.test
 solver-benchmark: $(VENV)/.test
 	for name in solver_mfglib solver_master; do $(BIN)/python benchmarks/$$name.py || exit; done
 
-gpu-benchmark: $(VENV)/.test
-	$(BIN)/python benchmarks/gpu.py
+released-benchmark: $(VENV)/.installed
+	$(BIN)/pip install --quiet --upgrade --no-deps --target build/0.1 "git+file://$(CURDIR)@42897d8"
+	$(BIN)/python benchmarks/released.py build/0.1 $(ARGS)
 
-study: $(VENV)/.installed
+own-benchmark: $(VENV)/.test
+	$(BIN)/pip install --quiet --editable ".[benchmarks]"
+	$(BIN)/python benchmarks/own_environments.py $(ARGS)
+
+gpu-benchmark: $(VENV)/.test
+	$(BIN)/python benchmarks/gpu.py $(ARGS)
+
+study: $(VENV)/.test
 	$(BIN)/python benchmarks/study.py $(ARGS)
 
 champion: $(VENV)/.installed

@@ -1,64 +1,83 @@
-"""On a GPU: the CUDA tests, the engine's rate with the learners' observations, and 15 seconds of each learner."""
+"""On a GPU: the engine's rate, 20 seconds of each learner, a profile, and the CUDA tests.
 
+Name a policy file, such as the champion of version 0.1, and each run is scored against it.
+"""
+
+import io
 import json
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import torch
 
+import mfrl
 import mfrl.envs
-from mfrl.envs import Neighbourhood
+from mfrl.core.graphs import Graph
+from mfrl.evaluation.calls import request_for
+from mfrl.training.api import plan_call
+from mfrl.training.assembly import assemble
+from mfrl.training.communicator import Communicator
 
-WORLDS, STEPS = 16384, 100
+WORLDS, STEPS, SECONDS, TEST_SECONDS = 16384, 100, 20, 180
+LEARNERS = ("mfac", "mfq", "ac", "il", "mffp")
 
 
 def engine_rate():
-    battle = mfrl.envs.make("battle", WORLDS, "cuda")
-    battle.compile()
-    observer = battle.observer(Neighbourhood())
-    slots = torch.arange(battle.alive.numel(), device="cuda")
-    draws = torch.randint(21, (7, *battle.alive.shape), device="cuda")
-    for steps in (3, STEPS):  # the first round compiles
-        torch.cuda.synchronize()
-        acted, start = 0, time.perf_counter()
-        for step in range(steps):
-            observation = observer.observe(battle)
-            observation.neighbours(slots)
-            acted += battle.alive.sum()
-            battle.step(observation.actions(draws[step % len(draws)]))
-        rate = int(acted) / (time.perf_counter() - start)
+    """With the learners' observations, in a graph as in training."""
+    battle, graph = mfrl.envs.make("battle", WORLDS, "cuda"), Graph(torch.device("cuda"))
+    observer, choices = battle.observer(), battle.blank_actions()
+    acted, doubt = choices.new_zeros(()), battle.finished.new_zeros(())
+
+    def step():
+        acted.add_(battle.acting.sum())
+        battle.play(observer.observe(battle).actions(choices))
+        battle.restart(battle.finished.clone())
+
+    with battle.hurried(doubt):
+        for steps in (Graph.SETTLED_AFTER, STEPS):
+            before, start = int(acted), time.perf_counter()
+            for _ in range(steps):
+                choices.random_(21)
+                graph.run(step)
+            rate = (int(acted) - before) / (time.perf_counter() - start)
     return rate
 
 
-def training(overrides):
-    with tempfile.TemporaryDirectory() as run:
-        command = [
-            sys.executable,
-            "-m",
-            "mfrl",
-            "train",
-            *overrides.split(),
-            "device=cuda",
-            "minutes=0.25",
-            f"run_dir={run}",
-        ]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return json.loads(Path(run, "summary.json").read_text())
+def training(algo, yardstick, **keys):
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
+        policy = mfrl.train(algo=algo, device="cuda", minutes=SECONDS / 60, run_dir=f"{folder}/run", **keys)
+        summary = json.loads(Path(folder, "run", "summary.json").read_text())
+        results = mfrl.evaluate([policy, yardstick], games=100, device="cuda", out=f"{folder}/match")
+    return summary["agent_steps"] / summary["train_seconds"], results["cross_play"][algo][yardstick]["score"]
+
+
+def profile(**keys):
+    """Of three iterations of a default run."""
+    trainer = assemble(plan_call(request_for("train", None, ["device=cuda"], keys)).config, Communicator())
+    trainer.warm_up()
+    for _ in range(2):
+        trainer.iterate(time.perf_counter())
+    with torch.profiler.profile() as profiler:
+        for _ in range(3):
+            trainer.iterate(time.perf_counter())
+    return profiler.key_averages().table("self_device_time_total", row_limit=25, max_name_column_width=60)
 
 
 if __name__ == "__main__":
     if not torch.cuda.is_available():
         sys.exit("PyTorch finds no GPU")
+    yardstick = sys.argv[1] if sys.argv[1:] else "champion"
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n")
-    print("| What | Agent-steps per second | Goal on an H100 | Wins against rush after 15 s |\n|---|---|---|---|")
+    print(f"| What | Agent-steps per second | Goal on an H100 | Score against {yardstick} |\n|---|---|---|---|")
     print(f"| engine | {engine_rate() / 1e6:.0f} M | 300 M | |", flush=True)
+    for algo in LEARNERS:
+        rate, score = training(algo, yardstick)
+        print(f"| {algo}, {SECONDS} s | {rate / 1e6:.1f} M | 60 M | {score:.0%} |", flush=True)
+    print(profile(), flush=True)
     torch.cuda.empty_cache()
-    for overrides, goal in (("algo=mfac", 30), ("algo=mfq", 15), ("algo=mfac compile=true", 30)):
-        summary = training(overrides)
-        rate = summary["agent_steps"] / summary["train_seconds"] / 1e6
-        print(f"| {overrides} | {rate:.1f} M | {goal} M | {summary['win_rate/rush']:.0%} |", flush=True)
     tests = [sys.executable, "-m", "pytest", "-q", "-m", "cuda", "-n", "6"]
-    sys.exit(subprocess.run(tests, check=False, cwd=Path(__file__).parents[1]).returncode)
+    sys.exit(subprocess.run(tests, check=False, cwd=Path(__file__).parents[1], timeout=TEST_SECONDS).returncode)

@@ -1,6 +1,6 @@
 """mfrl's default beside Stable-Baselines3's PPO through SuperSuit, on PettingZoo's own environments.
 
-Each run has one core for two minutes. It needs `pip install ".[peers]"`, and resumes if stopped.
+Each run has one core for two minutes. It needs `pip install ".[benchmarks]"`, and resumes if stopped.
 """
 
 import argparse

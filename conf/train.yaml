@@ -3,6 +3,7 @@ defaults:
   - _self_
   - algo: mfac
   - env: battle
+  - optional sizes: ${env}
   - optional tuning: ${env}_${algo/learner}
   - experiment: null
 

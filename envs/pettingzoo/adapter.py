@@ -15,7 +15,8 @@ from mfrl.core.parts import import_users_module, register
 from mfrl.core.settings import parse
 from mfrl.envs.observers import Neighbourhood, Observer
 from mfrl.envs.pettingzoo.named import NamedCopies
-from mfrl.envs.pettingzoo.observations import Neighbours, ObservationBuffer, RemoteEnv
+from mfrl.envs.pettingzoo.observations import Neighbours, ObservationBuffer
+from mfrl.envs.pettingzoo.remote import RemoteEnv
 from mfrl.envs.pettingzoo.spaces import Reading
 from mfrl.envs.scenes import Scene
 from mfrl.envs.worlds import Description, Metrics, Named, Outcome, Worlds

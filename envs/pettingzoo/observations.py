@@ -17,7 +17,6 @@ from mfrl.envs.observers import ActionLayout, Neighbourhood, Observer, Spec
 from mfrl.envs.pettingzoo.spaces import MASK, Kind, Reading, sort_into_kinds
 from mfrl.envs.scenes import Scene, SceneObserver
 from mfrl.envs.vector_scenes import VectorSceneObserver
-from mfrl.envs.worlds import Chooser
 
 Neighbours = Callable[[Any, Any], Iterable[Hashable]]  # (environment, agent) -> the agent's neighbours
 
@@ -201,35 +200,3 @@ def _numbers(action: Any) -> NDArray:
     if isinstance(action, tuple | list):
         return np.concatenate([np.zeros(0), *map(_numbers, action)])
     return np.asarray(action, float).ravel()
-
-
-class RemoteEnv:
-    """One game that somebody else steps, for a trained policy to play."""
-
-    def __init__(
-        self, env: ParallelEnv, reading: Reading, neighbours: Neighbours | None, neighbourhood: Neighbourhood | None
-    ) -> None:
-        self.env, self.buffer = env, ObservationBuffer(env, 1, reading, neighbours)
-        self.observer = self.buffer.observer(neighbourhood, torch.device("cpu"))
-
-    def scene(self) -> Scene:
-        return self.buffer.scene(torch.device("cpu"))
-
-    def _show(self, observations: Mapping, infos: Mapping) -> NDArray:
-        """Returns the slots of the agents in `observations` that still play."""
-        seen = self.buffer
-        seen.gather(0, self.env, self.env.agents)
-        slots = seen.slots(agent for agent in self.env.agents if agent in observations)
-        seen.show(0, slots, observations, infos)
-        return slots
-
-    def act(self, observations: Mapping, infos: Mapping, choose: Chooser) -> dict[Any, Any]:
-        seen, slots = self.buffer, self._show(observations, infos)
-        mine = np.zeros_like(seen.present)
-        mine[0, slots] = True
-        choices = choose(self.observer.observe(self), torch.from_numpy(mine), torch.from_numpy(seen.kind))
-        return seen.remember(0, slots, choices[0].numpy())
-
-    def at_random(self, observations: Mapping, infos: Mapping, random: np.random.Generator) -> dict[Any, Any]:
-        slots = self._show(observations, infos)
-        return self.buffer.remember(0, slots, self.buffer.random_choices(random)[0])

@@ -41,7 +41,7 @@ def choose_device(name: str | torch.device) -> torch.device:
 def _fault(index: int | None) -> str:
     """A card can be found and still be too old or too new for this build of PyTorch."""
     try:
-        torch.ones(1, device=torch.device("cuda", index)).add(1).item()
+        torch.ones(1, device="cuda" if index is None else f"cuda:{index}").add(1).item()
     except RuntimeError as error:
         return str(error).partition("\n")[0]
     return ""

@@ -12,7 +12,7 @@ import mfrl.envs
 from mfrl.core.composition import Request
 from mfrl.core.errors import InputError
 from mfrl.envs.pettingzoo.adapter import checked_reset, checked_step
-from mfrl.envs.pettingzoo.observations import RemoteEnv
+from mfrl.envs.pettingzoo.remote import RemoteEnv
 from mfrl.evaluation.config import MatchConfig, RenderConfig
 from mfrl.evaluation.round_robin import STARTS_PER_SEED
 from mfrl.players.callables import UsersCallable

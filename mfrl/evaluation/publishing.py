@@ -46,19 +46,22 @@ def as_csv(methods: Sequence[Method]) -> str:
     return text.getvalue()
 
 
-def cell(metric: str, point: Point) -> str:
-    """With the digits that the interval bears out."""
+def column(metric: str, points: Sequence[Point]) -> list[str]:
+    """With the digits that the widest interval bears out."""
     scale, sign = (100, "%") if metric.startswith(SHARES) else (1, "")
-    if point.low is None or point.high is None:
-        return f"{scale * point.mean:.4g}{sign}"
-    width = scale * (point.high - point.low)
-    digits = min(max(1 - math.floor(math.log10(width)), 0), 8) if width > 1e-9 else 2 * (scale == 1)
-    mean, low, high = (f"{round(scale * each, digits) + 0.0:.{digits}f}" for each in point[1:])  # type: ignore[operator]
-    return f"{mean}{sign} ({low} to {high})"
+    widths = [scale * (each.high - each.low) for each in points if each.low is not None and each.high is not None]
+    size = max(widths, default=0) or max(scale * abs(each.mean) for each in points) / 100 or 100
+    digits = min(max(1 - math.floor(math.log10(size)), 0), 8 if scale == 1 else 1)
+    cells = []
+    for point in points:
+        mean, *ends = (f"{round(scale * each, digits) + 0.0:.{digits}f}" for each in point[1:] if each is not None)
+        cells.append(f"{mean}{sign}" + f" ({' to '.join(ends)})" * bool(ends))
+    return cells
 
 
 def _rows(methods: Sequence[Method], metrics: Sequence[str]) -> list[list[str]]:
-    rows = [[each.label, str(each.seeds), *(cell(name, each.final[name]) for name in metrics)] for each in methods]
+    columns = [column(name, [each.final[name] for each in methods]) for name in metrics]
+    rows = [[each.label, str(each.seeds), *cells] for each, *cells in zip(methods, *columns, strict=True)]
     return [[" ".join(text.split()) for text in row] for row in (["Method", "Seeds", *map(title, metrics)], *rows)]
 
 

@@ -16,6 +16,7 @@ from mfrl.models.mirror import mirror_step
 from mfrl.models.model import Estimates, Model, head
 
 LARGEST_LOG_RATIO = 20  # a narrow Gaussian that has moved would otherwise overflow
+LEAST_SPREAD = 0.1  # of normalised advantages. Less is the critic's noise between rare rewards, not to be blown up
 
 
 def advantages(
@@ -145,7 +146,8 @@ class ActorCritic(Learner):
             new, old = (distribution.log_probability(each, choice) for each in (log_policy, old_log_policy))
             ratio = (new - old).clamp(max=LARGEST_LOG_RATIO).exp()
             advantage = buffer.take("shared_advantage", samples) if settings.sharing.weight else advantage
-            scaled = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+            least = LEAST_SPREAD if settings.normalise else 1e-8
+            scaled = (advantage - advantage.mean()) / advantage.std().clamp(min=least)
             if mirror:
                 divergence = change
                 if mirror.eta:  # from the old policy with the uniform one mixed in, which a step of size 0 gives

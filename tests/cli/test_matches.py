@@ -42,11 +42,11 @@ def test_runs_that_differ_only_by_seed_are_grouped(cli):
         shutil.copytree(FIXTURE, name)
         Path(name, "config.yaml").write_text(Path(name, "config.yaml").read_text().replace(old, new))
     cli("evaluate", "players=[a é,b,c,rush]", "games=1", "group=true", "out=out", *SMALL)
-    assert results()["groups"] == {"mfq": ["a é", "b"], "mfq (2)": ["c"], "rush": ["rush"]}
-    assert results()["cross_play"]["mfq"]["rush"]["over"] == "seeds"
+    assert results()["groups"] == {"mfq algo.reuse=1": ["a é", "b"], "mfq algo.reuse=2": ["c"], "rush": ["rush"]}
+    assert results()["cross_play"]["mfq algo.reuse=1"]["rush"]["over"] == "seeds"
     assert len(results()["matches"]) == 5
-    assert results()["cross_play"]["mfq"]["rush"]["low"] is not None
-    assert results()["cross_play"]["mfq"]["mfq (2)"]["low"] is None
+    assert results()["cross_play"]["mfq algo.reuse=1"]["rush"]["low"] is not None
+    assert results()["cross_play"]["mfq algo.reuse=1"]["mfq algo.reuse=2"]["low"] is None
 
 
 def test_ten_players_fit_in_eighty_columns(cli, capsys, monkeypatch):
@@ -86,7 +86,7 @@ def test_both_armies_show_at_any_size(size):
         (["evaluate", "games=0"], "games=0"),
         (["evaluate", "env=combined_arms"], "trained on env=battle cannot play combined_arms"),
         (["evaluate", "env=ising"], "ising has no armies"),
-        (["render", "players=[rush,rush,hold]"], "at most 2"),
+        (["render", "players=[rush,rush,hold]"], "exactly 2"),
         (["render", "out=a.png"], "end in .gif or .mp4"),
         (["render", "env.map_size=3"], "12 or more"),
     ],

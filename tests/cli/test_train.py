@@ -35,7 +35,7 @@ def test_a_run_directory_and_its_dashboard(train, capsys):
     name = "mes résultats (1)/007"
     train(f"run_dir={name}")
     assert 1500 <= summary(name)["agent_steps"] < 1600
-    assert summary(name)["format"] == 2
+    assert summary(name)["format"] == 3
     assert yaml.safe_load(Path(name, "config.yaml").read_bytes())["precision"] in ("float32", "bfloat16")
     assert mfrl.load_policy(name).env_options == {"minimap_mode": True, "extra_features": False}
     events = EventAccumulator(name).Reload()
@@ -165,7 +165,7 @@ def test_starting_from_another_runs_weights_on_another_map(train, refusal, comma
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format: 1", "format: 3", "has format 3"),
+        ("format: 1", "format: 99", "has format 99"),
         ("seed: 0", "seed: !!python/object/apply:os.mkdir [ran]", "config.yaml is damaged"),
         ("seed: 0", "seed: ${oc.env:HOME}", "seed='${oc.env:HOME}'"),
         ("  name: battle\n", "  name: pettingzoo\n  id: this\n", "resume it with env.id=this"),

@@ -80,7 +80,7 @@ def changed(base, **methods):
 @pytest.mark.parametrize("device", DEVICES)
 def test_deaths_births_and_time_limits(device):
     farm = adapt(Farm, device=device)
-    assert (farm.team_names, farm.team.tolist()) == (["hen", "fox"], [0, 1, 0, 0, 1])
+    assert (farm.team_names, farm.team.tolist()) == (["fox", "hen"], [1, 0, 1, 1, 0])
     choices = torch.tensor([[1, 0, 1, 0, 2]], device=device)
     #            reward            terminated       acting next      alive, and so valued
     expected = [
@@ -101,9 +101,9 @@ def test_deaths_births_and_time_limits(device):
 def test_each_kind_reads_its_own_features_and_actions():
     farm = adapt(Farm)
     observation, allowed, *_ = farm.scene()
-    assert observation[0, :2].tolist() == [[0, 1, 0, 0, 1, 0], [1, 1, 1, 1, 0, 1]]
+    assert observation[0, :2].tolist() == [[0, 1, 0, 0, 0, 1], [1, 1, 1, 1, 1, 0]]
     assert allowed[0, :2].tolist() == [[1, 1, 0], [1, 1, 1]]
-    assert [(spec.features, spec.image) for spec in farm.observer().spec.each(2)] == [(2, None), (4, (2, 2, 1))]
+    assert [(spec.features, spec.image) for spec in farm.observer().spec.each(2)] == [(4, (2, 2, 1)), (2, None)]
 
 
 def test_neighbours_are_the_living_of_the_same_kind_or_the_users(neighbours_of):
@@ -114,9 +114,9 @@ def test_neighbours_are_the_living_of_the_same_kind_or_the_users(neighbours_of):
     assert neighbours_of(farm)[0, 1:].tolist() == [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]]
     farm = adapt(Farm, neighbours=lambda env, agent: ["hen_0", "hen_1", "fox_0"])
     farm.play(choices)
-    assert neighbours_of(farm)[0, 1:4].tolist() == [[0, 1, 0, 0, 0], [0, 0, 0, 0, 1], [0, 1, 0, 0, 1]]
+    assert neighbours_of(farm)[0, 1:4].tolist() == [[0, 0, 0, 0, 1], [0, 0, 1, 0, 0], [0, 0, 1, 0, 1]]
     # hen_2 has the dead hen_0, hen_1 and fox_0: whether it is there, its kind, and its last action.
-    expected = [[0, 0, 0, 0, 0, 0], [1, 1, 0, 0, 1, 0], [1, 0, 1, 0, 0, 1], [0, 0, 0, 0, 0, 0]]
+    expected = [[0, 0, 0, 0, 0, 0], [1, 0, 1, 0, 1, 0], [1, 1, 0, 0, 0, 1], [0, 0, 0, 0, 0, 0]]
     assert neighbours_of(farm, form="features", most=4)[0, 3].tolist() == expected
 
 
@@ -159,17 +159,17 @@ def with_reward(value):
 @pytest.mark.parametrize(
     ("parallel_env", "cause"),
     [
-        (lambda: Cue(acts=spaces.Box(0, 1, (2,))), "a_0 has the action space Box"),
-        (lambda: Cue(acts=spaces.MultiDiscrete([100] * 3)), "1,000,000 actions"),
+        (lambda: Cue(acts=spaces.Text(3)), "a_0 acts in a Text"),
+        (lambda: Cue(acts=spaces.Discrete(10**6)), "1,000,000 options"),
         (lambda: Cue(spaces.Text(5)), "observes a Text"),
         (lambda: Cue(spaces.Box(0, 1, (2,)), lambda _: np.zeros(3)), r"a_0 .* \(3,\), not \(2,\)"),
         (lambda: Cue(spaces.Box(0, 1, (1,)), lambda _: [np.nan]), "not finite"),
         (with_reward(np.inf), "reward of a_2 is inf"),
         (with_reward([1, 2]), "one number"),
-        (changed(Cue, possible_agents=()), "possible_agents"),
+        (changed(Farm, possible_agents=()), "no agents after reset"),
         (changed(Cue, reset=lambda self, seed: {}), r"reset\(\) should return"),
         (changed(Cue, step=lambda self, actions: ({},) * 4), r"step\(\) should return"),
-        (changed(Farm, observe=lambda self, agents: {}), "no observation came for hen_0"),
+        (changed(Farm, observe=lambda self, agents: {}), "no observation came for fox_0"),
         (squeeze_v0.env, "turn-based"),
         (dict, "not dict"),
         (lambda: 1 / 0, "ZeroDivisionError"),

@@ -48,3 +48,14 @@ def test_an_interval_over_seeds_covers_the_truth_or_is_not_given(seeds):
         score = standings(entrants, [match("", "", won, 0, 200 - won) for won in wins]).scores["a"]["b"]
         covered.append(score.low is None or score.low <= 0.5 <= score.high)
     assert np.mean(covered) >= 0.93
+
+
+def test_ratings_match_choix_also_with_unbeaten_players():
+    choix, random = pytest.importorskip("choix"), np.random.default_rng(0)
+    wins = np.triu(random.choice([0, 3, 700, 1000], (6, 6)), 1)
+    pairs = list(zip(*np.triu_indices(6, 1), strict=True))
+    entrants = [Entrant("", "", str(index)) for index in range(6)]
+    ratings = standings(entrants, [match("", "", wins[pair], 0, 1000 - wins[pair]) for pair in pairs]).ratings
+    points = wins + np.tril(1000 - wins.T, -1) + 0.5 * (1 - np.eye(6))
+    expected = 1500 + 400 / math.log(10) * choix.ilsr_pairwise_dense(points, max_iter=10_000)
+    assert [ratings[str(index)] for index in range(6)] == pytest.approx(expected, abs=0.01)

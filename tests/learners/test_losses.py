@@ -42,8 +42,10 @@ def test_q_learning_aims_at_the_boltzmann_value_of_the_target_network(trainer):
     expected = ((2 + 0.5 * value - 0) ** 2 + (4 - 2) ** 2) / 2
     loss, metrics = learner.loss(SAMPLES)
     assert loss.item() == pytest.approx(expected)
+    explained = 1 - ((2 + 0.5 * value - 2) / (2 + 0.5 * value - 4)) ** 2  # two numbers' variance goes by their gap
     assert floats(metrics) == pytest.approx(
-        {"critic_loss": expected, "mean_q": 1, "entropy": entropy(1 / (1 + exp(1)))}
+        {"critic_loss": expected, "mean_q": 1, "entropy": entropy(1 / (1 + exp(1))), "explained_variance": explained},
+        rel=1e-4,
     )
 
 
@@ -68,7 +70,9 @@ def test_the_actor_gains_nothing_beyond_the_clip_and_is_paid_for_entropy(trainer
     actor_loss = -(1.2 * UNIT - 0.8 * UNIT) / 2 - 0.1 * entropy(0.75)  # the ratios are 1.5 and 0.5
     assert loss.item() == pytest.approx(actor_loss + 0.5 * CRITIC_LOSS)
     expected = {"actor_loss": actor_loss, "critic_loss": CRITIC_LOSS, "mean_q": 0.5, "entropy": entropy(0.75)}
-    assert floats(metrics) == pytest.approx(expected | {"policy_change": KL})
+    assert floats(metrics) == pytest.approx(
+        expected | {"policy_change": KL, "clip_fraction": 1, "explained_variance": 1 - (1 / 3) ** 2}
+    )
 
 
 def test_the_clip_does_not_excuse_a_change_for_the_worse(trainer):

@@ -1,0 +1,40 @@
+"""What only a real card can show."""
+
+import time
+
+import pytest
+import torch
+
+import mfrl
+
+pytestmark = pytest.mark.cuda
+
+
+@pytest.mark.parametrize("algo", ["mfq", "mfac", "mffp"])
+def test_a_run_learns_and_resumes(cli, algo):
+    mfrl.train(algo=algo, device="cuda", steps=1_000_000, run_dir="run", final_cycles=0)
+    policy = mfrl.train(resume="run", steps=3_000_000)
+    assert mfrl.evaluate([policy, "hold"], games=20, device="cuda")["matches"][0]["wins"] >= 18
+    assert mfrl.render([policy, "rush"], "env.max_cycles=3", device="cuda").exists()
+
+
+def test_a_step_does_not_wait(trainer):
+    actor = trainer("device=cuda").actor
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        actor.step()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert actor.learners[0].buffer.fields["acted"][0].any()
+
+
+def test_the_graph_changes_no_game(trainer, monkeypatch):
+    def played():
+        built = trainer("device=cuda", "batch_size=99999", "steps=100000")  # no update, whose sums have no fixed order
+        for _ in range(10):
+            built.iterate(time.perf_counter())
+        return built.worlds.state_dict()
+
+    graphed = played()
+    monkeypatch.setattr("mfrl.core.graphs.Graph.run", lambda _, work: work())
+    torch.testing.assert_close(played(), graphed, atol=0, rtol=0)
