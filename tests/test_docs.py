@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["battle.md", "extending.md", "magent2.md", "runs.md"])
+@pytest.mark.parametrize("page", ["battle.md", "evaluate.md", "extending.md", "magent2.md", "runs.md"])
 def test_the_examples_run(page, cli):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     assert examples

@@ -1,3 +1,13 @@
 # @package algo
 defaults:
   - general_actor_critic
+  - _self_
+
+# A step of such an environment costs more than learning from it, and its rewards often come late.
+discount: 0.99
+least_discount: 0.95  # unless you set `discount`
+gae_lambda: 0.95
+rollout: 64
+reuse: 6.0
+critic: value
+entropy: {start: 0.003, end: 0.0}

@@ -1,5 +1,6 @@
 """MF-AC: on-policy. The actor follows a clipped ratio, or in MFFP the mirror step of Xie et al."""
 
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
 import torch
@@ -20,7 +21,7 @@ LEAST_SPREAD = 0.1  # of normalised advantages. Less is the critic's noise betwe
 
 
 def advantages(
-    reward: Tensor, value: Tensor, terminated: Tensor, acted: Tensor, discount: float, gae_lambda: float
+    reward: Tensor, value: Tensor, terminated: Tensor, acted: Tensor, discount: float | Tensor, gae_lambda: float
 ) -> Tensor:
     """Generalised advantage estimates. All are (steps, L); the last step only lends its value.
 
@@ -76,6 +77,7 @@ class ActorCritic(Learner):
         critic: Literal["q", "value"]
         field_in_actor: bool | None
         gae_lambda: Share
+        least_discount: Share | None = None
         critic_weight: PositiveFloat
         entropy: Schedule
         clip: PositiveFloat
@@ -97,6 +99,11 @@ class ActorCritic(Learner):
         self.observer, self.sharing = job.observer, 0.0
         self.entropy_weight = torch.tensor(settings.entropy.start, device=self.device)
 
+    @classmethod
+    def settle(cls, values: dict[str, Any], was_chosen: Callable[[str], bool]) -> dict[str, Any]:
+        is_fixed = was_chosen("algo.discount") and not was_chosen("algo.least_discount")
+        return values | {"least_discount": None} if is_fixed else values
+
     def make_buffer(self, job: Job) -> StepBuffer:
         extra = {
             "value": torch.zeros(()),
@@ -116,7 +123,8 @@ class ActorCritic(Learner):
         )
         reward = self.buffer.as_learned(fields["reward"], fields["terminated"])
         steps = reward, fields["value"], fields["terminated"], fields["acted"]
-        own = fields["advantage"].copy_(advantages(*steps, settings.discount, settings.gae_lambda))[:-1]
+        discount = self.model.rewards.discount if self.model.rewards else settings.discount
+        own = fields["advantage"].copy_(advantages(*steps, discount, settings.gae_lambda))[:-1]
         if settings.sharing.weight:
             near = self.observer.sum_near(self.buffer.slots, fields["place"][:-1], own) if self.sharing else 0
             torch.add(own, near, alpha=self.sharing, out=fields["shared_advantage"][:-1])
@@ -182,6 +190,8 @@ class ActorCritic(Learner):
             unused["algo.sharing"] = "algo.mirror.estimate=critic takes no advantage from samples"
         if not self.settings.sharing.weight:
             unused |= dict.fromkeys(("algo.sharing.after", "algo.sharing.warm_up"), "algo.sharing.weight is 0")
+        if not self.settings.normalise:
+            unused["algo.least_discount"] = "algo.normalise is false"
         if not self.model.mean_field.size:
             unused["algo.field_in_actor"] = "there is no mean field"
         return unused

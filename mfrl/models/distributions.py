@@ -14,6 +14,7 @@ from mfrl.models.noise import Random, uniform
 LOG2_E = math.log2(math.e)
 FORBIDDEN = -1e30  # a logit that gives probability zero, and whose products stay finite
 NO_ENTROPY = -0.5 * math.log(2 * math.pi * math.e)  # the logarithm of the deviation of such a Gaussian
+WIDENING_GAIN = 5  # so that one number keeps up with the many that move a mean
 FIRST_DEVIATION, LOG_DEVIATIONS = 0.7, (-5, 3)  # where bounds lie at -1 and 1
 
 
@@ -93,7 +94,7 @@ class Product(Categorical):
         super().__init__(layout.parts * layout.options)
         self.parts, self.options, self.reals = layout
         self.recorded = self.finite + 2 * self.reals
-        self.log_deviation = nn.Parameter(torch.full((self.reals,), math.log(FIRST_DEVIATION)), bool(self.reals))
+        self.widening = nn.Parameter(torch.zeros(self.reals), bool(self.reals))
 
     def _split(self, log_policy: Tensor) -> list[Tensor]:
         return list(log_policy.split([self.finite, self.reals, self.reals], 1))
@@ -102,10 +103,10 @@ class Product(Categorical):
         by_part = (each[:, : self.finite].unflatten(1, (self.parts, self.options)) for each in (logits, action_mask))
         log_policy, policy = masked_softmax(*by_part)
         exists = action_mask[:, self.finite :]
-        log_deviation = torch.where(exists, self.log_deviation.clamp(*LOG_DEVIATIONS), NO_ENTROPY)
-        return torch.cat([log_policy.flatten(1), logits[:, self.finite :] * exists, log_deviation], 1), policy.flatten(
-            1
-        )
+        log_deviation = (math.log(FIRST_DEVIATION) + WIDENING_GAIN * self.widening).clamp(*LOG_DEVIATIONS)
+        log_deviation = torch.where(exists, log_deviation, NO_ENTROPY)
+        mean = logits[:, self.finite :] * exists
+        return torch.cat([log_policy.flatten(1), mean, log_deviation], 1), policy.flatten(1)
 
     def sample(self, log_policy: Tensor, policy: Tensor, random: Random) -> Tensor:
         _, mean, log_deviation = self._split(log_policy)

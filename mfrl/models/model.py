@@ -73,7 +73,9 @@ class Model(nn.Module, ABC):
         self.scorer = AttackScorer() if spec.targets else None
         self.distribution = distribution_for(spec)
         self.observations = ObservationNormaliser(spec) if algo.normalise else None
-        self.rewards = RewardNormaliser(algo.discount) if algo.normalise else None
+        self.rewards = (
+            RewardNormaliser(algo.discount, getattr(algo, "least_discount", None)) if algo.normalise else None
+        )
 
     @staticmethod
     def neighbourhood_for(algo: Any) -> Neighbourhood | None:

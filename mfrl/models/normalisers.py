@@ -97,12 +97,17 @@ class RewardNormaliser(nn.Module):
     mean_value: Tensor
     gain: Tensor
 
-    def __init__(self, discount: float) -> None:
+    def __init__(self, discount: float, least_discount: float | None = None) -> None:
         super().__init__()
-        self.discount, self.moments = discount, RunningMoments(4)
+        self._discounts, self.moments = (min(least_discount or 1, discount), discount), RunningMoments(4)
         for name in ("oldest", "per_step", "at_the_end", "mean_value"):
             self.register_buffer(name, torch.zeros(()))
         self.register_buffer("gain", torch.ones(()))
+
+    @property
+    def discount(self) -> Tensor:
+        """It may look no further ahead than games have lasted: values beyond a time limit rest on no reward."""
+        return (1 - 1 / (self.oldest.double() + 1)).clamp(*self._discounts)
 
     def forward(self, reward: Tensor, terminated: Tensor) -> Tensor:
         return (reward - self.per_step - self.at_the_end * terminated) * self.gain
@@ -112,11 +117,11 @@ class RewardNormaliser(nn.Module):
 
     def update(self, reward: Tensor, terminated: Tensor, age: Tensor, average: Average) -> None:
         """All are (B,). `age` is the number of steps that each one's game had lasted."""
-        moments, discount, ends = self.moments, self.discount, terminated.double()
+        moments, ends = self.moments, terminated.double()
         moments.update(torch.stack([reward.double(), ends, reward * ends, age * ends], 1), average)
         self.oldest.copy_(torch.cat([age.float(), self.oldest[None]]).max())
         average(self.oldest)
-        mean, ending, last_reward, last_age = moments.mean
+        (mean, ending, last_reward, last_age), discount = moments.mean, self.discount
         horizon = 1 / (1 - discount * (1 - ending)).clamp(min=1e-3)
         lives_differ = last_age < ending * self.oldest * (1 - 1e-6)
         value = mean * horizon

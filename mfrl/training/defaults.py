@@ -94,7 +94,8 @@ def _suited(config: TrainConfig, trial: Trial, agents: int) -> TrainConfig:
         )
 
     worlds = config.worlds or max(round(sizes.agents / agents), 1)
-    batch_size = min(sizes.batch_size, max(2 * worlds * agents, SMALL_BATCH))  # few agents still get updates
+    steps_in_a_batch = max(config.algo.rollout // 8, 2)  # so that few agents still get updates
+    batch_size = min(sizes.batch_size, max(steps_in_a_batch * worlds * agents, SMALL_BATCH))
     is_large = len(trial.learners[0].weights.vector) > SMALL_MODEL  # else sparse layers and no casts are faster
     suited = {
         "threads": cores if agents > LARGE_WORLD and workers == 1 else 1,
