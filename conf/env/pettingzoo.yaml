@@ -8,7 +8,6 @@ env:
   kind_order: name   # or listed, as in possible_agents
 
 default_budget: {minutes: 2}
-worlds: 8
 network:
   convolutions: auto
 self_play:

@@ -78,6 +78,7 @@ class ActorCritic(Learner):
         field_in_actor: bool | None
         gae_lambda: Share
         least_discount: Share | None = None
+        bootstrap: Share = 1
         critic_weight: PositiveFloat
         entropy: Schedule
         clip: PositiveFloat
@@ -117,12 +118,14 @@ class ActorCritic(Learner):
         return StepBuffer(job, self.settings.rollout + 1, extra)
 
     def draw(self, samples: Tensor, count: int, random: torch.Generator) -> Tensor:
-        settings, fields = (
-            self.settings,
-            {name: field[: self.buffer.filled] for name, field in self.buffer.fields.items()},
-        )
+        settings, filled = self.settings, self.buffer.filled
+        fields = {name: field[:filled] for name, field in self.buffer.fields.items()}
         reward = self.buffer.as_learned(fields["reward"], fields["terminated"])
-        steps = reward, fields["value"], fields["terminated"], fields["acted"]
+        value = fields["value"]
+        if settings.normalise and settings.bootstrap < 1:
+            # No reward ever corrects the value of a game's last state. Trusted in full, its error can feed on itself.
+            value = torch.where(fields["acted"], value, settings.bootstrap * value)
+        steps = reward, value, fields["terminated"], fields["acted"]
         discount = self.model.rewards.discount if self.model.rewards else settings.discount
         own = fields["advantage"].copy_(advantages(*steps, discount, settings.gae_lambda))[:-1]
         if settings.sharing.weight:
@@ -191,7 +194,7 @@ class ActorCritic(Learner):
         if not self.settings.sharing.weight:
             unused |= dict.fromkeys(("algo.sharing.after", "algo.sharing.warm_up"), "algo.sharing.weight is 0")
         if not self.settings.normalise:
-            unused["algo.least_discount"] = "algo.normalise is false"
+            unused |= dict.fromkeys(("algo.least_discount", "algo.bootstrap"), "algo.normalise is false")
         if not self.model.mean_field.size:
             unused["algo.field_in_actor"] = "there is no mean field"
         return unused

@@ -106,7 +106,7 @@ class RewardNormaliser(nn.Module):
 
     @property
     def discount(self) -> Tensor:
-        """It may look no further ahead than games have lasted: values beyond a time limit rest on no reward."""
+        """It may look no further ahead than games have lasted, which would only add noise."""
         return (1 - 1 / (self.oldest.double() + 1)).clamp(*self._discounts)
 
     def forward(self, reward: Tensor, terminated: Tensor) -> Tensor:

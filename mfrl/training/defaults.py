@@ -26,6 +26,7 @@ H100_PROCESSORS, AMPLE_GPU_BYTES = 132, 24e9
 SMALL_BUDGET = 20e6  # agent-steps, up to which a GPU has the CPU's sizes
 GPU_RATE, GAME_CYCLES = 30e6, 50  # guesses, which turn minutes and games into agent-steps
 USABLE, STEPS_THAT_MATTER = 0.5, 32  # the share of a card's free memory, and the steps that a buffer must hold
+USUAL_COPIES, FEWEST_ROLLOUTS = 8, 20
 WORKING_STEPS = 3  # observing and acting take about as much memory as this many stored steps
 
 
@@ -93,7 +94,9 @@ def _suited(config: TrainConfig, trial: Trial, agents: int) -> TrainConfig:
             f"workers={workers} on GPUs: start them with torchrun --nproc-per-node {workers} -m mfrl train"
         )
 
-    worlds = config.worlds or max(round(sizes.agents / agents), 1)
+    worlds = config.worlds or (
+        _copies(config, agents, workers) if trial.worlds.is_pettingzoo else max(round(sizes.agents / agents), 1)
+    )
     steps_in_a_batch = max(config.algo.rollout // 8, 2)  # so that few agents still get updates
     batch_size = min(sizes.batch_size, max(steps_in_a_batch * worlds * agents, SMALL_BATCH))
     is_large = len(trial.learners[0].weights.vector) > SMALL_MODEL  # else sparse layers and no casts are faster
@@ -109,6 +112,12 @@ def _suited(config: TrainConfig, trial: Trial, agents: int) -> TrainConfig:
     return config.model_copy(
         update=unset | {"workers": workers, "device": "cpu" if not on_gpu else config.device.replace("auto", "cuda")}
     )
+
+
+def _copies(config: TrainConfig, agents: int, workers: int) -> int:
+    """Of a PettingZoo environment. With few agents, more of them share the network's fixed cost."""
+    affordable = (config.budget.steps or math.inf) / (FEWEST_ROLLOUTS * config.algo.rollout * agents * workers)
+    return max(round(min(max(config.sizes["cpu"].agents / agents, USUAL_COPIES), affordable)), 1)
 
 
 def _for_the_card(config: TrainConfig, trial: Trial, agents: int) -> Sizes:

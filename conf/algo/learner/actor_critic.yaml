@@ -4,5 +4,6 @@ field_in_actor: null  # null: yes, but for the paper's mean action, which only t
 critic_weight: 0.5
 entropy: {start: 0.02, end: 0.002}
 least_discount: null  # with one, the discount is 1 - 1 / (the longest game so far), from this up to `discount`
+bootstrap: 1.0        # at a time limit, the weight of the last state's value. The rest goes to the mean value
 clip: 0.2
 mirror: null          # {alpha, eta}: the mirror step in place of the clipped ratio
