@@ -25,7 +25,7 @@ TASKS = {
     "spread_continuous": ("mpe2.simple_spread_v4", {"continuous_actions": True}, 200),
     "zombies": ("pettingzoo.butterfly.knights_archers_zombies_v11", {}, 40),
 }
-SECONDS, COPIES, ROLLOUTS, SNAPSHOTS = 120, 8, (128, 2048), 4
+SECONDS, COPIES, ROLLOUTS, SNAPSHOTS = 120, 8, (128, 2048), 2
 
 
 def make(task):

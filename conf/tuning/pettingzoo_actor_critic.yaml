@@ -7,7 +7,7 @@ defaults:
 discount: 0.99
 least_discount: 0.95  # unless you set `discount`
 bootstrap: 0.5
-learning_rate: {start: 2.0e-3}
+learning_rate: {start: 1.5e-3}
 gae_lambda: 0.95
 rollout: 64
 reuse: 4.0

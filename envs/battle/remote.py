@@ -43,7 +43,7 @@ class RemoteBattle:
         actions: dict[str, int] = {}
         for army in self._armies(observations):
             mine, team = self._show(army)
-            actions |= zip(army, choose(self.observer.observe(self), mine, team)[0].tolist(), strict=False)
+            actions |= zip(army, choose(self.observer.observe(self, mine), mine, team)[0].tolist(), strict=False)
         self.last_actions |= actions
         return actions
 

@@ -14,6 +14,7 @@ from mfrl.envs.worlds import Worlds
 from mfrl.players.base import Contestant, Player
 
 SLOTS_AT_ONCE = {"cpu": 2**15, "cuda": 2**19}
+BYTES_AT_ONCE = {"cpu": 2**29, "cuda": 2**31}
 WINNING_LEAD = 5
 
 
@@ -47,7 +48,9 @@ class Arena:
 
         Games come in pairs, which share the start of `seed`, `seed + 1` and so on. `first` is red, and then blue.
         """
-        at_once = min(games, max(SLOTS_AT_ONCE[self.device.type] // self.agents, 1))
+        each_slot = max(_player(contestant, self.example, 0).working_bytes for contestant in (first, second))
+        slots = min(SLOTS_AT_ONCE[self.device.type], BYTES_AT_ONCE[self.device.type] // max(each_slot, 1))
+        at_once = min(games, max(slots // self.agents, 1))
         at_once = 1 if any(map(_plays_one_game_at_a_time, (first, second))) else at_once
         worlds = self._worlds(at_once, seed)
         step = _stepper(worlds, first, second, seed)

@@ -77,8 +77,8 @@ class ActorCritic(Learner):
         critic: Literal["q", "value"]
         field_in_actor: bool | None
         gae_lambda: Share
-        least_discount: Share | None = None
-        bootstrap: Share = 1
+        least_discount: Share | None
+        bootstrap: Share
         critic_weight: PositiveFloat
         entropy: Schedule
         clip: PositiveFloat

@@ -19,6 +19,7 @@ class Player(Part, ABC):
     registry = PLAYERS
     # Whether the worlds' settings of the view, and their rewards, can change its play.
     reads_worlds_view = sees_rewards = True
+    working_bytes = 0  # that it needs for each slot, if that is much
 
     def __init__(self, worlds: Any, random: torch.Generator) -> None:
         self.worlds, self.random = worlds, random

@@ -117,6 +117,7 @@ class PolicyPlayer(Player):
         self.observer = worlds.observer(policy.neighbourhood, described.trained_in)
         self.models = [model.to(worlds.device) for model in policy.models(self.observer.spec)]
         self.reads_worlds_view, self.sees_rewards = False, self.observer.shows_rewards
+        self.working_bytes = self.observer.working_bytes
 
     def act(self, mine: Tensor) -> Tensor:
         return _play(self.models, self.random, self.observer.observe(self.worlds, mine), mine, self.worlds.team)

@@ -28,6 +28,8 @@ def _parts(old: Mapping[str, Any], path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged: {error} is missing or wrong") from None
     if "temperature" in algo:
         algo["temperature_unit"] = "reward"
+    if "gae_lambda" in algo:
+        algo |= {"least_discount": None, "bootstrap": 1}
     if "convolutions" in network:
         network["pad"] = False
     return {"algo": algo, "network": network}

@@ -6,8 +6,8 @@ import pickle
 import signal
 import sys
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from typing import Any
@@ -166,20 +166,3 @@ def _follow(communicator: Communicator, leaders_pipes: Mapping[int, Connection],
     except InputError as error:
         time.sleep(2)  # if the leader has met it too, it ends this process meanwhile, and the error shows once
         sys.exit(f"mfrl: {error}")
-
-
-def side_by_side(jobs: Sequence[Callable[[], Any]], processes: int) -> Generator[Any]:
-    """Their results, in order. They run in forks of this process, where it has those."""
-    if processes < 2 or START_METHOD != "fork" or launched_ranks():
-        yield from (job() for job in jobs)
-        return
-    context = multiprocessing.get_context("fork")
-    with ProcessPoolExecutor(min(processes, len(jobs)), context, _inherited.extend, (jobs,)) as pool:
-        yield from pool.map(_do_inherited, range(len(jobs)))
-
-
-_inherited: list[Callable[[], Any]] = []  # in a fork, which so needs no pickle of them
-
-
-def _do_inherited(index: int) -> Any:
-    return ThreadPoolExecutor(1).submit(_inherited[index]).result()  # for OpenMP, as in `_follow`

@@ -36,6 +36,10 @@ class Means:
             sums[0] += total
             sums[1] += count
 
+    def clear(self) -> None:
+        for pair in self.sums.values():
+            pair[:] = [amount.zero_() if isinstance(amount, Tensor) else 0.0 for amount in pair]
+
     def tensors(self) -> list[Tensor]:
         return [amount for pair in self.sums.values() for amount in pair if isinstance(amount, Tensor)]
 

@@ -14,7 +14,7 @@ from mfrl.players.base import PLAYERS
 from mfrl.players.policy import CHAMPION, load_policy
 from mfrl.runs.film import write_gif
 from mfrl.runs.history import History
-from mfrl.training.communicator import side_by_side
+from mfrl.training.forks import side_by_side
 from mfrl.training.metrics import Means, Window
 from mfrl.training.trainer import Trainer
 

@@ -79,6 +79,7 @@ class Trainer:
                 raise InputError(f"the anneal of {learner.label()} should return super().anneal(progress) with its own")
         self.restore(before, asdict(self.progress))
         self.stopwatch.totals.clear()
+        self.means.clear()
 
     def iterate(self, started: float, requests: Sequence[bool] = ()) -> list[bool]:
         """One rollout and the learning from it. `started` is when the clock read zero.

@@ -112,10 +112,10 @@ def test_a_launchers_handler_hears_of_its_signal_once_the_run_has_saved(cli, com
 
 def test_a_sweep_given_again_passes_over_its_finished_runs(cli, command):
     cli(*command, "--multirun", "seed=1,2")
-    before = contents("run/0")
-    shutil.rmtree("run/1")
+    before = contents("run/seed=1")
+    shutil.rmtree("run/seed=2")
     cli(*command, "--multirun", "seed=1,2")
-    assert contents("run/0") == before and Path("run/1/summary.json").exists()
+    assert contents("run/seed=1") == before and Path("run/seed=2/summary.json").exists()
 
 
 def test_a_run_with_a_players_name_is_never_mistaken_for_that_player(cli, refusal, tiny):

@@ -170,3 +170,12 @@ torch.ones(10**7).sum()
 mfrl.train(workers=2, threads=2, steps=1, device="cpu", final_cycles=1, run_dir="run")
 """
     assert "Trained for" in finish(start(sys.executable, "-c", script))
+
+
+def test_the_forks_of_a_final_report_end_when_the_run_is_killed():
+    script = "import time; from mfrl.training.forks import side_by_side as run; "
+    script += "list(run([lambda: (print(flush=True), time.sleep(600))] * 2, 2))"
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        parent.kill()
+        assert parent.communicate(timeout=60)[0] in (b"", b"\n")  # it returns once no fork holds the pipe

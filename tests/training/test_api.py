@@ -70,7 +70,7 @@ def test_a_module_beside_the_user_is_imported_only_when_typed(tmp_path, monkeypa
     (tmp_path / "ring_of_five.py").write_text(RING)
     keys = "env.id=ring_of_five env.options={agents:5} cycles=2 final_cycles=1 workers=1 run_dir=a"
     command(monkeypatch, "train", *keys.split())
-    assert json.loads((tmp_path / "a/summary.json").read_text())["agent_steps"] == 2 * 8 * 5
+    assert json.loads((tmp_path / "a/summary.json").read_text())["agent_steps"] == 2 * 13 * 5
     with pytest.raises(InputError, match="if you trust that"):
         mfrl.train(resume="a", cycles=3)
     assert mfrl.train("ring_of_five", resume="a", cycles=3).neighbours is sys.modules["ring_of_five"].neighbours

@@ -14,6 +14,7 @@ from mfrl.envs import make
 from mfrl.evaluation.arena import Arena
 from mfrl.players.base import PLAYERS
 from mfrl.training.metrics import Window
+from mfrl.training.reports import FIRST_START
 
 
 def test_per_game_figures_are_means_over_the_games_that_finished(trainer, monkeypatch):
@@ -34,14 +35,10 @@ def test_per_game_figures_are_means_over_the_games_that_finished(trainer, monkey
         return outcome
 
     monkeypatch.setattr(worlds, "play", noted)
-    checked = 0
+    checked, window = 0, Window(built.means)
     for _ in range(30):  # windows far shorter than a game
         built.iterate(time.perf_counter())
-        logged = {
-            name: value
-            for name, value in Window(built.means, from_start=True).read().items()
-            if name.startswith("play/")
-        }
+        logged = {name: value for name, value in window.read().items() if name.startswith("play/")}
         expected = {"play/reward_per_step": sum(reward for _, reward in steps) / sum(agents for agents, _ in steps)}
         if finished:
             lengths, deaths, agents, rewards = zip(*finished, strict=True)
@@ -96,9 +93,10 @@ def test_the_dashboards_rates_schedules_and_reports(cli, tiny, monkeypatch):
     phases = [tag for tag in events.Tags()["scalars"] if tag.startswith("time/") and "per_second" not in tag]
     assert sum(logged(tag)[-1] for tag in phases) == pytest.approx(1)
 
-    arena = Arena({"name": "battle", "map_size": 16, "max_cycles": 20})
+    arena = Arena({"name": "battle", "map_size": 16, "max_cycles": 20, "jitter": 4})
+    start = FIRST_START + summary["updates"]
     for bot in ("random", "hold", "rush"):
-        own, other = zip(*arena.match(mfrl.load_policy("run").join, PLAYERS[bot], 20).tolist(), strict=True)
+        own, other = zip(*arena.match(mfrl.load_policy("run").join, PLAYERS[bot], 20, start).tolist(), strict=True)
         wins = [ours - theirs >= 5 or (ours and not theirs) for ours, theirs in zip(own, other, strict=True)]
         reported = [summary[f"{name}/{bot}"] for name in ("win_rate", "survivors", "survivors_of_bot")]
         assert reported == pytest.approx([mean(map(bool, wins)), mean(own), mean(other)])

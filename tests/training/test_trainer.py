@@ -128,3 +128,11 @@ def test_the_cuda_graph_gives_the_cpus_gradient(trainer, algo):
     ours.find_gradient()
     theirs.find_gradient()
     torch.testing.assert_close(theirs.optimiser.gradient.cpu(), ours.optimiser.gradient, atol=1e-3, rtol=1e-2)
+
+
+def test_learning_stops_when_the_minutes_are_spent(trainer):
+    built = trainer("minutes=1", "algo.reuse=100")
+    built.iterate(time.perf_counter())
+    whole = built.progress.updates
+    built.iterate(time.perf_counter() - 61)
+    assert whole > 100 and built.progress.updates - whole == 16
