@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-ONE_CORE = "steps=1500000 workers=1 device=cpu report_seconds=1e9 run_dir=run"
+ONE_CORE = "minutes=0.1 workers=1 device=cpu report_seconds=1e9 run_dir=run"
 AS_IN_0_1 = "env.rewards=shaped env.target_hits=false algo.muon=0"  # its network, optimiser and rewards
 # Each with the keys that only the present version takes.
 TRAINING = [

@@ -18,6 +18,8 @@ from mfrl.models.distributions import masked_softmax
 from mfrl.models.model import Estimates, Model, head
 from mfrl.models.weights import Weights
 
+GLIMPSE = 256  # rows of a batch, which are enough for the dashboard's entropy
+
 
 def boltzmann(q: Tensor, action_mask: Tensor, temperature: Tensor | float) -> Estimates:
     """The policy softmax(Q / temperature), and the mean-field value under it. `q` is (B, A)."""
@@ -104,7 +106,9 @@ class QLearner(Learner):
         taken = q.gather(1, self.model.distribution.columns(buffer.take("choice", samples))).sum(1)
         error = target - taken
         loss = error.square().mean()
-        entropy = self.model.distribution.entropy(*self.model.estimates(q.detach(), inputs.action_mask)[:2])
+        entropy = self.model.distribution.entropy(
+            *self.model.estimates(q.detach()[:GLIMPSE], inputs.action_mask[:GLIMPSE])[:2]
+        )
         metrics = {"critic_loss": loss, "mean_q": self.model.in_reward_units(taken.mean()), "entropy": entropy}
         return loss, metrics | {"explained_variance": explained_variance(target, error)}
 

@@ -53,7 +53,7 @@ def decide(observation: Observation, assignments: Sequence[Assignment], alive: T
     """
     plan = assignments[0].model.neighbourhood or AT_ONCE
     order = torch.zeros_like(alive, dtype=torch.int64) if plan.waves > 1 else None
-    queues = [_queue(assignment.slots, alive, order, random).tensor_split(plan.waves) for assignment in assignments]
+    queues = [_waves(_queue(assignment.slots, alive, order, random), plan.waves) for assignment in assignments]
     for turn in range(plan.iterations * plan.waves):
         wave = turn % plan.waves
         if wave == 0:
@@ -82,6 +82,13 @@ def _queue(slots: Tensor, alive: Tensor, order: Tensor | None, random: Random) -
             rows = rows.index_select(0, uniform(random, rows.device, len(rows)).argsort())
         order.put_(rows, torch.arange(len(rows), device=rows.device))
     return rows
+
+
+def _waves(queue: Tensor, count: int) -> tuple[Tensor, ...]:
+    waves = queue.tensor_split(count)
+    for wave in waves if count > 1 and not queue.is_cuda else ():
+        wave.numpy().sort()  # so that memory is read in order
+    return waves
 
 
 def _choose(model: Model, observation: Observation, rows: Tensor, wave: int, random: Random) -> Pass:

@@ -1,6 +1,7 @@
 """A mean field and a network, to which a learner adds its heads. Shapes: B rows, A actions."""
 
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -47,9 +48,11 @@ class AttackScorer(nn.Module):
 
     def forward(self, needed: Tensor, promised: Tensor | None) -> Tensor:
         """(B, targets) each."""
-        needed = needed.long()
-        left = needed if promised is None else (needed - promised.long()).clamp_(0, MOST_HITS)
-        before, after = (self.GAIN * self.tables)[:, None].expand(-1, len(needed), -1)
+        needed, tables = needed.long(), self.GAIN * self.tables
+        if promised is None:
+            return tables.sum(0).expand(len(needed), -1).gather(1, needed)
+        left = (needed - promised.long()).clamp_(0, MOST_HITS)
+        before, after = tables[:, None].expand(-1, len(needed), -1)
         return before.gather(1, needed) + after.gather(1, left)
 
 
@@ -103,7 +106,8 @@ class Model(nn.Module, ABC):
         neighbours = inputs.neighbours.float()
         if spec.neighbour_scale != 1:
             neighbours = neighbours * spec.neighbour_scale
-        with torch.autocast(observation.device.type, torch.bfloat16, dtype == torch.bfloat16, cache_enabled=False):
+        halved = dtype == torch.bfloat16
+        with torch.autocast(observation.device.type, dtype, cache_enabled=False) if halved else nullcontext():
             field = self.mean_field(observation, neighbours)
             field = field if isinstance(field, Field) else Field(field)
             self.mean_field.check_shape(field.vector, rows, self.mean_field.size)
