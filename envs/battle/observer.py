@@ -77,7 +77,8 @@ class BattleObserver(Observer):
         if config.view == "magent2":
             layers = 1 + 3 * board.groups
             features = VIEW_CELLS * layers + channel_count(board, minimap=True, extra=True) - layers
-            self.working_bytes += 3 * 4 * VIEW_CELLS * channel_count(board, minimap=True, extra=True)
+            copies = 1 if kernels.one_by_one else 3
+            self.working_bytes += copies * 4 * VIEW_CELLS * channel_count(board, minimap=True, extra=True)
             self.shows_rewards = bool(config.last_reward)
             shapes = {"features": features, "image": (VIEW_SIDE, VIEW_SIDE, layers)}
         else:

@@ -54,7 +54,9 @@ def _label(own: Keys, methods: Sequence[Keys]) -> str:
 
 
 def _counts(key: str, methods: Sequence[Keys]) -> Counter[str]:
-    return Counter(_text(each[key]) for each in methods if key in each)
+    """A key that is null in one method may hold keys in another."""
+    values = [_text(each[key]) for each in methods if key in each]
+    return Counter(values + ["{...}" for each in methods if any(name.startswith(f"{key}.") for name in each)])
 
 
 def _defaults(own: Keys) -> Keys:

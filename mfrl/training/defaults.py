@@ -65,6 +65,13 @@ class Trial(NamedTuple):
     observer: Observer
     learners: list[Learner]
 
+    @property
+    def steps_to_hold(self) -> int:
+        return min(self.learners[0].buffer.steps_wanted, STEPS_THAT_MATTER)
+
+    def slots_in(self, memory_mb: float) -> int:
+        return int(memory_mb * 1e6 / (self.steps_to_hold * self.learners[0].buffer.row_bytes))
+
     def bytes_per_slot(self, steps: int) -> int:
         return (steps + WORKING_STEPS) * self.learners[0].buffer.row_bytes + self.observer.working_bytes
 
@@ -83,7 +90,7 @@ def _trial(config: TrainConfig, miniature: Worlds) -> Trial:
 def _suited(config: TrainConfig, trial: Trial, agents: int) -> TrainConfig:
     device = trial.worlds.device
     on_gpu = device.type == "cuda"
-    sizes = _for_the_card(config, trial, agents) if on_gpu else config.sizes["cpu"]
+    sizes = _for_the_card(config, trial, agents) if on_gpu else _for_the_cpu(config, trial)
 
     cores = min(joblib.cpu_count(only_physical_cores=True), torch.get_num_threads())
     workers = launched_ranks() or config.workers or (1 if on_gpu or agents > LARGE_WORLD else min(cores, MOST_WORKERS))
@@ -120,10 +127,15 @@ def _copies(config: TrainConfig, agents: int, workers: int) -> int:
     return max(round(min(max(config.sizes["cpu"].agents / agents, USUAL_COPIES), affordable)), 1)
 
 
+def _for_the_cpu(config: TrainConfig, trial: Trial) -> Sizes:
+    sizes = config.sizes["cpu"]
+    return sizes.model_copy(update={"agents": min(sizes.agents, trial.slots_in(sizes.memory_mb))})
+
+
 def _for_the_card(config: TrainConfig, trial: Trial, agents: int) -> Sizes:
     """From the CPU's sizes up to the card's, as far as the budget leaves as many updates, and the memory allows."""
-    device, budget, least, most = trial.worlds.device, config.budget, config.sizes["cpu"], config.sizes["cuda"]
-    card, buffer = torch.cuda.get_device_properties(device), trial.learners[0].buffer
+    device, budget, least, most = trial.worlds.device, config.budget, _for_the_cpu(config, trial), config.sizes["cuda"]
+    card = torch.cuda.get_device_properties(device)
     share = min(card.multi_processor_count / H100_PROCESSORS, card.total_memory / AMPLE_GPU_BYTES, 1)
     ranks = launched_ranks() or 1
     ends = (
@@ -135,8 +147,7 @@ def _for_the_card(config: TrainConfig, trial: Trial, agents: int) -> Sizes:
     growth = max(agent_steps / SMALL_BUDGET, 1) ** 0.5
 
     memory_mb = config.memory_mb or max(most.memory_mb * share, least.memory_mb)
-    steps = min(buffer.steps_wanted, STEPS_THAT_MATTER)
-    room = min(memory_mb * 1e6 / (steps * buffer.row_bytes), USABLE * free_memory(device) / trial.bytes_per_slot(steps))
+    room = min(trial.slots_in(memory_mb), USABLE * free_memory(device) / trial.bytes_per_slot(trial.steps_to_hold))
     slots = max(min(least.agents * growth**1.5, most.agents * share, room), least.agents)
     batch_size = max(min(least.batch_size * growth, most.batch_size * share, slots / 2), least.batch_size)
     return Sizes(agents=int(slots), batch_size=int(batch_size), memory_mb=memory_mb)

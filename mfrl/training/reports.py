@@ -74,13 +74,12 @@ class AgainstPlayers:
 
     def _play(self, games: dict[str, int], note: Note = lambda _: None, processes: int = 1) -> Report:
         policy, start = self.trainer.policy().join, FIRST_START * (1 + self.trainer.config.seed % 2**20)
+        start += self.trainer.progress.updates
         metrics: dict[str, float] = {}
         lines = []
 
         def match(name: str) -> list[list[int]]:
-            return self.arena.match(
-                policy, self.opponents[name], games[name], start + self.trainer.progress.updates
-            ).tolist()
+            return self.arena.match(policy, self.opponents[name], games[name], start).tolist()
 
         played = side_by_side([partial(match, name) for name in games], processes)
         for name, count in games.items():

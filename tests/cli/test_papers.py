@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from scipy import stats
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mfrl.evaluation import publishing
 from mfrl.evaluation.curves import Method, Point
 from mfrl.evaluation.intervals import independent_games, interval_over_pairs
+from mfrl.evaluation.methods import method_labels
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-1" / "mfq"
 SQUEEZE = ["env=squeeze", "env.agents=10", "worlds=2", "batch_size=16", "steps=800", "final_cycles=2", "workers=1"]
@@ -60,6 +62,13 @@ def test_any_environment_and_methods_named_by_how_they_differ(cli):
     finals = [read(f"sweep/algo.reuse=2_seed={seed}/summary.json")["action_sum"] for seed in range(3)]
     expected = np.mean(finals), *stats.t.interval(0.95, 2, np.mean(finals), stats.sem(finals))
     assert [float(rows[-1][key]) for key in ("mean", "low", "high")] == pytest.approx(expected)
+
+
+def test_a_section_that_is_turned_off_names_its_method(tmp_path):
+    runs = [shutil.copytree(FIXTURE.with_name("mffp"), tmp_path / name) for name in "ab"]
+    config = yaml.safe_load((runs[1] / "config.yaml").read_text())
+    (runs[1] / "config.yaml").write_text(yaml.safe_dump(config | {"algo": config["algo"] | {"mirror": None}}))
+    assert method_labels(runs) == ["mffp", "mffp algo.mirror=null"]
 
 
 def test_runs_that_cannot_be_compared(cli, refusal):
