@@ -124,7 +124,7 @@ def _suited(config: TrainConfig, trial: Trial, agents: int) -> TrainConfig:
 def _copies(config: TrainConfig, agents: int, workers: int) -> int:
     """Of a PettingZoo environment. With few agents, more of them share the network's fixed cost."""
     affordable = (config.budget.steps or math.inf) / (FEWEST_ROLLOUTS * config.algo.rollout * agents * workers)
-    return max(round(min(max(config.sizes["cpu"].agents / agents, USUAL_COPIES), affordable)), 1)
+    return max(round(min(max(config.sizes["cpu"].agents / agents, USUAL_COPIES), affordable)), 2)  # one per side
 
 
 def _for_the_cpu(config: TrainConfig, trial: Trial) -> Sizes:

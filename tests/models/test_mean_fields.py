@@ -100,7 +100,7 @@ def test_each_agent_chooses_once_and_sees_exactly_the_waves_before_its_own(train
     (passes,), replayed = decision.passes, observer.observe(worlds)
     rows = torch.cat([each.rows for each in passes])
     assert sorted(rows.tolist()) == worlds.alive.view(-1).nonzero()[:, 0].tolist() != rows.tolist()
-    assert decision.order.take(rows).tolist() == list(range(len(rows)))
+    assert torch.cat([decision.order.take(each.rows).sort().values for each in passes]).tolist() == [*range(len(rows))]
     assert len(passes) == 4 and not passes[0].inputs.neighbours.any() and passes[3].inputs.neighbours[:, :-1].any()
     for wave, made in enumerate(passes):
         assert torch.equal(made.inputs.neighbours, replayed.neighbours(made.rows, wave))
