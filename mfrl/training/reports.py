@@ -61,14 +61,21 @@ class AgainstPlayers:
     def interim(self) -> Report:
         games = dict.fromkeys(self.opponents, GAMES) if not self.steps or self.steps >= STEPS_FOR_BOTS else {}
         pairs = self.steps // STEPS_PER_GAME // 2 if self.steps else GAMES
-        return self._play(games | {self.yardstick: min(2 * max(pairs, 1), MOST_GAMES)})
+        games[self.yardstick] = min(2 * max(pairs, 1), MOST_GAMES)
+        minutes = self.trainer.config.budget.minutes
+        if minutes and self._longest(games) > max(FINAL_SHARE * 60 * minutes, FINAL_SECONDS):
+            return Report({})  # it would take the run past its budget
+        return self._play(games)
+
+    def _longest(self, games: dict[str, int]) -> float:
+        """The seconds that the policy would need if every game lasted to its limit."""
+        return self.trainer.seconds_to_act * self.arena.agents / 2 * self.cycles * sum(games.values())
 
     def final(self, note: Note) -> Report:
         trainer, games = self.trainer, dict.fromkeys(self.opponents, FINAL_GAMES)
         games[self.yardstick] = min(max(trainer.progress.agent_steps // STEPS_PER_REPORT * 2, FINAL_GAMES), MOST_GAMES)
         if trainer.config.budget.minutes:  # a slow network plays fewer, to keep to the budget
-            longest = trainer.seconds_to_act * self.arena.agents / 2 * self.cycles
-            share = allowance(trainer) / max(longest * sum(games.values()), allowance(trainer))
+            share = allowance(trainer) / max(self._longest(games), allowance(trainer))
             games = {name: 2 * max(int(share * count / 2), 1) for name, count in games.items()}
         return self._play(games, note, trainer.config.workers or 1)
 
