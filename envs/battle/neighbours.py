@@ -170,10 +170,8 @@ class Intentions(Neighbours):
         return {name: self.kernels.arrays.native(each.view(-1)) for name, each in notes.items()}
 
     def read(self, viewers: Viewers, notes: Notes, rows: Tensor, wave: int) -> Tensor:
-        given, choices = (
-            (notes["viewer"], notes["here"], notes["claims"], self._aims, self._per_claim),
-            self.tables.choices,
-        )
+        given = notes["viewer"], notes["here"], notes["claims"], self._aims, self._per_claim
+        choices = self.tables.choices
         if self.kernels.one_by_one:
             out = np.full((len(rows), choices + 1), wave, np.int8)
             _each_claim(rows.numpy(), *given, out)

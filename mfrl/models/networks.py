@@ -6,7 +6,6 @@ from itertools import pairwise
 from math import prod
 from typing import Annotated, Any, Literal
 
-import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
@@ -14,6 +13,7 @@ from mfrl.core.errors import InputError
 from mfrl.core.parts import Part, Registry, register
 from mfrl.core.settings import Settings as BaseSettings
 from mfrl.envs.observers import Spec
+from mfrl.models.mean_fields import joined
 from mfrl.models.sparse import rectified
 
 NETWORKS: Registry["Network"] = Registry("network", "network.kind")
@@ -53,7 +53,7 @@ class Layers(nn.Sequential):
         """The `parts` of the input stand side by side."""
         for layer in self._linear:
             parts = (rectified(layer, parts),)
-        return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
+        return joined(list(parts), -1)
 
 
 def _rectified(layer: Any) -> list[nn.Module]:

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from mfrl.core.lanes import LANES
 from mfrl.core.products import aligned, arrays, gradients, product, times, widened
+from mfrl.models.mean_fields import joined
 
 MOST_WEIGHTS = 2**16  # beyond this they leave the cache, and a library's blocked product is faster
 MOST_THREADS, FEW_ROWS = 2, 1024  # so it is with many threads, given the rows to share out
@@ -34,7 +35,7 @@ def unchanged_weights() -> Iterator[None]:
 def rectified(layer: nn.Linear, parts: Sequence[Tensor]) -> Tensor:
     """relu(layer(cat(parts, -1)))."""
     if not _suits(layer, parts):
-        return layer(torch.cat(list(parts), -1) if len(parts) > 1 else parts[0]).relu_()
+        return layer(joined(list(parts), -1)).relu_()
     if torch.is_grad_enabled():
         return _Rectified.apply(layer, layer.weight, layer.bias, *parts)
     return _forward(layer, parts)

@@ -152,7 +152,7 @@ class Trainer:
         return Policy(description, {name: each.to("cpu", copy=True) for name, each in models.state_dict().items()})
 
     def learned_state(self) -> dict[str, Tensor]:
-        """What a run can go on from in new games, of any number and on any device. Every rank has the same."""
+        """What a run can go on from in new games, of any number and on any device. Any one rank's will do."""
         parts = {f"learner{index}": learner.state() for index, learner in enumerate(self.learners)}
         return flatten(parts | {"opponents": self.opponents.past()})
 
