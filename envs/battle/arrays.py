@@ -19,10 +19,6 @@ class NumpyArrays:
     tensor: Callable[..., Array] = staticmethod(torch.from_numpy)
     arange: Callable[..., Array] = staticmethod(np.arange)
     where: Callable[..., Array] = staticmethod(np.where)
-    add_at: Callable[..., None] = staticmethod(np.add.at)
-
-    def rows(self, table: Array, index: Array) -> Array:
-        return table.take(index, 0)
 
     def zeros(self, *shape: int) -> Array:
         return np.zeros(shape, np.float32)
@@ -55,12 +51,6 @@ class TorchArrays:
         return tensor
 
     tensor = native
-
-    def add_at(self, target: Array, index: Array, amounts: Array) -> None:
-        target.scatter_add_(0, index, amounts)
-
-    def rows(self, table: Array, index: Array) -> Array:
-        return table.index_select(0, index)
 
     def arange(self, count: int) -> Array:
         return torch.arange(count, device=self.device)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mfrl.core.jit import at, leaf, root, single, where
-from mfrl.core.products import times, widened
+from mfrl.core.products import Table
 from mfrl.envs.battle.board import VIEW_CELLS, Board, VisibleState, block, position
 from mfrl.envs.battle.egocentric import FLIP_X, FLIP_Y, HEADINGS, SWAP, UNIT
 from mfrl.envs.battle.scenario import VIEW_SIDE
@@ -34,7 +34,7 @@ class Bearings:
         nearness = (0.5 + (blocks[:, None] - blocks).square().sum(2)) ** -4
         weights = torch.cat([nearness, torch.ones_like(nearness[:, :1])], 1)
         self.moments = (weights[..., None] * moments[:, None]).flatten(1)  # (169, 170 * 3)
-        self._table: Any = widened(self.moments.numpy()) if one_by_one else None
+        self._table: Any = Table(self.moments.numpy()) if one_by_one else None
         angles = torch.arange(HEADINGS, device=board.device) * (2 * math.pi / HEADINGS)
         self.directions = torch.stack([angles.cos(), angles.sin()]).mul(64).round()  # whole, so that sums are exact
         self.waves = math.pi / board.size * 2.0 ** torch.arange(WAVES, device=board.device)
@@ -46,7 +46,7 @@ class Bearings:
         """
         board, cell, army = self.board, seen.cell, self.board.army[seen.group]
         shares = seen.minimaps.unflatten(1, (2, -1)).sum(2).flatten(0, 1)  # (W * 2, 169), and mostly zero
-        moments = torch.from_numpy(times(shares.numpy(), self._table)) if self.one_by_one else shares @ self.moments
+        moments = torch.from_numpy(self._table.product(shares.numpy())) if self.one_by_one else shares @ self.moments
         moments = moments.view(len(cell), 2, -1)
         heading = (self.directions @ sightings.flatten(0, 1).float().T).view(2, *cell.shape)
         sizes = board.width, board.block_size, self.landmarks

@@ -5,6 +5,7 @@ A cell is one index into the map padded by the view's radius, so that no lookup 
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -127,12 +128,13 @@ def block(x: Array, y: Array, block_size: int) -> Array:
     return y // block_size * VIEW_SIDE + x // block_size
 
 
-class Stencil(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Stencil:
     """A sum over each agent's surroundings, as data.
 
     What stands at offset k adds `value * weights[k] // 256` to column `columns[viewer's class, k, its label]`
     of the viewer's row, or nowhere if that is -1. Walls are the last label, and have the value WALL_VALUE.
-    Offsets lie within the view, and sums must fit in an int8.
+    Offsets lie within the view, values are from 0 to 127, and sums must fit in an int8.
     """
 
     offsets: Tensor  # int64 (K,)
@@ -142,12 +144,12 @@ class Stencil(NamedTuple):
 
 
 class Onlookers(NamedTuple):
-    """Whose surroundings a stencil is summed over. All are (W, N)."""
+    """The agents, and which of them look round. All are (W, N)."""
 
     cell: Tensor
     alive: Tensor
-    looks: Tensor  # bool: of the living, those whose sums are wanted
-    viewer: Tensor  # int64: each one's class
+    looks: Tensor  # bool: of the living, those whose rows will be read
+    viewer: Tensor  # int64: each one's class, which is its group and its frame
 
 
 def blank_sums(like: Tensor, width: int) -> Tensor:

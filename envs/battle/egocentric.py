@@ -96,9 +96,9 @@ class EgocentricTables:
         return self._stencil(offsets, columns, int(width), np.where(walls < 0, -1, first_wall + walls), weights)
 
     def targets(self) -> Stencil:
-        """By attack, the value of the enemy that it would strike."""
-        attack = index_in(self.attacks, turned(self.attacks))
-        return self._stencil(self.attacks, np.where(self.hostile, attack[..., None], -1), len(self.attacks))
+        """By choice, the value of the enemy that it would strike."""
+        attack = len(self.moves) + index_in(self.attacks, turned(self.attacks))
+        return self._stencil(self.attacks, np.where(self.hostile, attack[..., None], -1), self.choices)
 
     def neighbour_counts(self, radius: float, detailed: bool) -> tuple[Stencil, list[NDArray]]:
         """Neighbours counted by type, and a description of the types in each population.

@@ -3,7 +3,7 @@
 A form keeps tables. What it learns during a step goes into `notes`, tensors that the step's observation holds.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,12 +24,6 @@ STRONGEST = 240  # the claim of the strongest unit's strike: as many as can reac
 Notes = dict[str, Array]
 
 
-class Viewers(NamedTuple):
-    seen: VisibleState
-    viewer: Tensor  # int64 (W, N): each one's class, which is its group and its frame
-    looks: Tensor  # bool (W, N): whose rows may be read
-
-
 class Neighbours:
     """For a model that asks nothing of them."""
 
@@ -42,13 +36,13 @@ class Neighbours:
         """Build the tables, and return this form's fields of the `Spec`."""
         return {}
 
-    def begin(self, viewers: Viewers) -> Notes:
+    def begin(self, seen: VisibleState, agents: Onlookers) -> Notes:
         return {}
 
-    def read(self, viewers: Viewers, notes: Notes, rows: Tensor, wave: int) -> Tensor:
+    def read(self, seen: VisibleState, agents: Onlookers, notes: Notes, rows: Tensor, wave: int) -> Tensor:
         return rows.new_empty(len(rows), 0, dtype=torch.int8)
 
-    def announce(self, viewers: Viewers, notes: Notes, rows: Tensor, choices: Tensor) -> None:
+    def announce(self, agents: Onlookers, notes: Notes, rows: Tensor, choices: Tensor) -> None:
         pass
 
     def actions(self, viewer: Tensor, choices: Tensor) -> Tensor:
@@ -61,12 +55,12 @@ class Neighbours:
 class KnownActions(Neighbours):
     """Notes each agent's action: the last step's, or -1, until it announces a new one."""
 
-    def begin(self, viewers: Viewers) -> Notes:
-        last = viewers.seen.action
+    def begin(self, seen: VisibleState, agents: Onlookers) -> Notes:
+        last = seen.action
         return {"action": torch.full_like(last, -1) if self.asked.this_step else last.clone()}
 
-    def announce(self, viewers: Viewers, notes: Notes, rows: Tensor, choices: Tensor) -> None:
-        notes["action"].view(-1)[rows] = self.actions(viewers.viewer.take(rows), choices)
+    def announce(self, agents: Onlookers, notes: Notes, rows: Tensor, choices: Tensor) -> None:
+        notes["action"].view(-1)[rows] = self.actions(agents.viewer.take(rows), choices)
         notes.pop("counts", None)
 
 
@@ -76,18 +70,18 @@ class Counts(KnownActions):
         self._stencil, types = self.tables.neighbour_counts(radius, self.asked.detailed)
         return {"neighbour_types": tuple(torch.from_numpy(population).float() for population in types)}
 
-    def read(self, viewers: Viewers, notes: Notes, rows: Tensor, wave: int) -> Tensor:
+    def read(self, seen: VisibleState, agents: Onlookers, notes: Notes, rows: Tensor, wave: int) -> Tensor:
         if "counts" not in notes:
-            notes["counts"] = self._count(*viewers, notes["action"]).flatten(0, 1)
+            notes["counts"] = self._count(seen, agents, notes["action"]).flatten(0, 1)
         return notes["counts"].index_select(0, rows)
 
-    def _count(self, seen: VisibleState, viewer: Tensor, looks: Tensor, action: Tensor) -> Tensor:
+    def _count(self, seen: VisibleState, agents: Onlookers, action: Tensor) -> Tensor:
         """(W, N, types)."""
         label = seen.group * self.board.actions + action
         if self.asked.detailed:
             label = label * HEALTH_LEVELS + (seen.health > 0.55)  # between the healths that whole hits leave
         if self.asked.over == "neighbours":
-            agents, sums = Onlookers(seen.cell, seen.alive, looks, viewer), blank_sums(label, self._stencil.width)
+            sums = blank_sums(label, self._stencil.width)
             return self.kernels.sum_around(self._stencil, agents, label, torch.ones_like(label), sums)
         columns = self._stencil.columns[:, 0, :-1].long()  # (classes, labels): the same at every offset
         present = seen.alive.float()
@@ -95,7 +89,7 @@ class Counts(KnownActions):
         in_column = (columns[..., None] == torch.arange(self._stencil.width, device=label.device)).float()
         by_class = torch.einsum("wk,ckv->wcv", by_label, in_column)
         world = torch.arange(len(label), device=label.device)[:, None]
-        return (by_class[world, viewer] - in_column[viewer, label]) * present[..., None]
+        return (by_class[world, agents.viewer] - in_column[agents.viewer, label]) * present[..., None]
 
 
 class Features(KnownActions):
@@ -114,21 +108,21 @@ class Features(KnownActions):
         features = 5 + self.tables.types + self.tables.choices
         return {"neighbour_features": features, "neighbour_scale": 1 / UNIT}
 
-    def begin(self, viewers: Viewers) -> Notes:
-        return super().begin(viewers) | {"occupants": self.board.occupants(viewers.seen.cell, viewers.seen.alive)}
+    def begin(self, seen: VisibleState, agents: Onlookers) -> Notes:
+        return super().begin(seen, agents) | {"occupants": self.board.occupants(seen.cell, seen.alive)}
 
-    def read(self, viewers: Viewers, notes: Notes, rows: Tensor, wave: int) -> Tensor:
-        seen, types, device = viewers.seen, self.tables.types, rows.device
-        agents, viewer = len(seen.group), viewers.viewer.take(rows)[:, None]
-        world, frame = (rows // agents)[:, None], viewer % FRAMES
+    def read(self, seen: VisibleState, agents: Onlookers, notes: Notes, rows: Tensor, wave: int) -> Tensor:
+        types, device = self.tables.types, rows.device
+        slots, viewer = len(seen.group), agents.viewer.take(rows)[:, None]
+        world, frame = (rows // slots)[:, None], viewer % FRAMES
         here = world * len(self.board.terrain) + seen.cell.take(rows)[:, None]
         around = notes["occupants"].take(here + self._offsets[frame[:, 0]])  # (B, K)
         nearness, place = ((around >= 0) * self._nearness).topk(min(self.asked.most, len(self._nearness)))
         other = around.gather(1, place).long().clamp_(min=0)
-        group, action = seen.group[other], notes["action"].take(world * agents + other)
+        group, action = seen.group[other], notes["action"].take(world * slots + other)
         hostile = group // types != viewer // FRAMES // types
         choice = self._choice_of[group, frame, action].masked_fill_(hostile | (action < 0), -1)
-        measures = torch.cat([self._places[place].float(), seen.health.take(world * agents + other)[..., None]], 2)
+        measures = torch.cat([self._places[place].float(), seen.health.take(world * slots + other)[..., None]], 2)
         flags = [
             hostile[..., None],
             (group % types)[..., None] == torch.arange(types, device=device),
@@ -156,36 +150,56 @@ class Intentions(Neighbours):
         aims, moves = reach + cells * attacks, ~attacks & (reach != 0)
         self._aims, self._per_claim = native(aims), native(available / strength)
         # A choice makes two claims: on the cell that it aims at, and on the agent's own.
-        self._claimed = native(torch.stack([aims, torch.zeros_like(reach)], 2).flatten(0, 1))
+        self._claimed = native(torch.stack([aims, torch.zeros_like(reach)], 2))
         amounts = torch.stack([strength * (reach != 0), torch.where(moves, -1, 1)], 2)
-        self._amounts = native(amounts.flatten(0, 1).short())
+        self._amounts = native(amounts.short())
+        self._both, self._choices = (torch.arange(count, device=board.device) for count in (2, tables.choices))
         return {"neighbour_types": (torch.eye(tables.choices),), "aimed": True}
 
-    def begin(self, viewers: Viewers) -> Notes:
-        cell, size = viewers.seen.cell, 4 * len(self.board.terrain)
+    def begin(self, seen: VisibleState, agents: Onlookers) -> Notes:
+        cell, size = seen.cell, 4 * len(self.board.terrain)
         first = torch.arange(len(cell), device=cell.device)[:, None] * size
-        here = first + self._army_maps.take(viewers.viewer) + cell
-        notes = {"here": here, "viewer": viewers.viewer, "alive": viewers.seen.alive}
+        here = first + self._army_maps.take(agents.viewer) + cell
+        notes = {"here": here, "viewer": agents.viewer, "alive": seen.alive}
         notes["claims"] = cell.new_zeros(len(cell) * size, dtype=torch.int16)
         return {name: self.kernels.arrays.native(each.view(-1)) for name, each in notes.items()}
 
-    def read(self, viewers: Viewers, notes: Notes, rows: Tensor, wave: int) -> Tensor:
+    def read(self, seen: VisibleState, agents: Onlookers, notes: Notes, rows: Tensor, wave: int) -> Tensor:
         given = notes["viewer"], notes["here"], notes["claims"], self._aims, self._per_claim
-        choices = self.tables.choices
         if self.kernels.one_by_one:
-            out = np.full((len(rows), choices + 1), wave, np.int8)
+            out = np.full((rows.shape[0], self.tables.choices + 1), wave, np.int8)
             _each_claim(rows.numpy(), *given, out)
             return torch.from_numpy(out)
-        hits = _claims(rows[:, None], torch.arange(choices, device=rows.device), *given)
+        hits = _claims(rows[:, None], self._choices, *given)
         return torch.constant_pad_nd(hits.round_().clamp_(max=127).to(torch.int8), (0, 1), wave)
 
-    def announce(self, viewers: Viewers, notes: Notes, rows: Tensor, choices: Tensor) -> None:
-        arrays = self.kernels.arrays
-        slots = arrays.native(rows)
-        made = arrays.native(choices) + notes["viewer"].take(slots) * self.tables.choices
-        cells = arrays.rows(self._claimed, made) + notes["here"].take(slots)[:, None]
-        amounts = arrays.rows(self._amounts, made) * notes["alive"].take(slots)[:, None]
-        arrays.add_at(notes["claims"], cells.ravel(), amounts.ravel())
+    def announce(self, agents: Onlookers, notes: Notes, rows: Tensor, choices: Tensor) -> None:
+        given = notes["viewer"], notes["here"], notes["alive"], self._claimed, self._amounts
+        if self.kernels.one_by_one:
+            _each_stake(rows.numpy(), choices.numpy(), *given, notes["claims"])
+        else:
+            cells, amounts = _stake(rows[:, None], choices[:, None], self._both, *given)
+            notes["claims"].scatter_add_(0, cells.view(-1), amounts.view(-1))
+
+
+@register_jitable
+def _stake(
+    slot: Array, choice: Array, which: Array, viewer: Array, here: Array, alive: Array, claimed: Array, amounts: Array
+) -> tuple[Array, Array]:
+    """Where one of a choice's two claims lies, and its amount."""
+    own = viewer[slot]
+    return here[slot] + claimed[own, choice, which], amounts[own, choice, which] * alive[slot]
+
+
+@leaf
+def _each_stake(
+    slots: NDArray, choices: NDArray, viewer: NDArray, here: NDArray, alive: NDArray, claimed: NDArray,
+    amounts: NDArray, claims: NDArray,
+) -> None:  # fmt: skip
+    for row in range(len(slots)):
+        for which in range(2):
+            cell, amount = _stake(slots[row], choices[row], which, viewer, here, alive, claimed, amounts)
+            claims[cell] += amount
 
 
 @register_jitable

@@ -4,17 +4,14 @@
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from mfrl.core.jit import at, kernel, leaf, trailing_zeros
-from mfrl.core.lanes import other_than
 from mfrl.envs.battle import turns
 from mfrl.envs.battle.arrays import Array, NumpyArrays
 from mfrl.envs.battle.board import (
@@ -29,17 +26,16 @@ from mfrl.envs.battle.board import (
     MOVED,
     VIEW_CELLS,
     WALL,
-    WALL_VALUE,
     WOUND,
     Board,
     Onlookers,
     State,
     Stencil,
 )  # fmt: skip
+from mfrl.envs.battle.numba_stencils import Scan, sum_around
 from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE
 
 MOVER, ATTACKER = 1, 2
-LARGE_WORLD, STRETCH = 2**16, 2**12  # agents, from which threads share a world, and that one takes at a time
 
 
 class NumbaKernels:
@@ -58,6 +54,7 @@ class NumbaKernels:
         )
         self.unit_tables = [table.numpy() for table in tables]
         self._canvases: dict[tuple[int, int], tuple[NDArray, ...]] = {}
+        self._scans: WeakKeyDictionary[Stencil, Scan] = WeakKeyDictionary()
 
     def compile(self) -> None:
         """On the CPU, torch.compile is slower than no compiler."""
@@ -96,32 +93,11 @@ class NumbaKernels:
         return self._canvases[channels, stride]
 
     def sum_around(self, stencil: Stencil, agents: Onlookers, label: Tensor, value: Tensor, out: Tensor) -> Tensor:
-        tensors = (*agents, label, value, stencil.offsets, stencil.columns, stencil.weights, out)
-        cell, alive, *_ = arrays = [tensor.numpy() for tensor in tensors]
-        work, threads = partial(_sum_around, self.grid, self.board.width, *arrays), torch.get_num_threads()
-        if len(cell) > 1 or cell.size < LARGE_WORLD or threads == 1:
-            work(0, 1)
-            return out
-        _put(self.grid, cell[0], alive[0])
-        try:
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(work, range(threads), [threads] * threads))
-        finally:
-            _take_off(self.grid, cell[0], alive[0])
+        if stencil not in self._scans:
+            self._scans[stencil] = Scan.of(stencil, self.board.width)
+        arrays = (each.numpy() for each in (*agents, label, value, out))
+        sum_around(self.grid, self.board.width, self._scans[stencil], *arrays)
         return out
-
-
-@leaf
-def _put(grid: NDArray, cell: NDArray, present: NDArray) -> None:
-    for agent in range(len(cell)):
-        # The absent go to the padding's corner, which nobody reads: that is cheaper than a branch.
-        grid[at(cell[agent] * present[agent])] = agent
-
-
-@leaf
-def _take_off(grid: NDArray, cell: NDArray, present: NDArray) -> None:
-    for agent in range(len(cell)):
-        grid[at(cell[agent] * present[agent])] = EMPTY
 
 
 @leaf
@@ -256,52 +232,3 @@ def _views(
                     row[at(y * line) + at(entry)] += tiled[entry]
     if world >= 0:
         _paint(canvas, stride, own, 0.0, cell[world], health[world], alive[world], group, full_health)
-
-
-@kernel
-def _sum_around(
-    grid: NDArray, width: int, cell: NDArray, alive: NDArray, looks: NDArray, viewer: NDArray, label: NDArray,
-    value: NDArray, offsets: NDArray, columns: NDArray, weights: NDArray, out: NDArray, thread: int, threads: int,
-) -> None:  # fmt: skip
-    """Finds the cells that hold something as bits, 16 for a row of the view and four rows to a word.
-
-    With several `threads`, the caller puts the one world on the grid.
-    """
-    worlds, agents = cell.shape
-    corner, words, index_at = VIEW_RADIUS * (width + 1), np.zeros(4, np.uint64), np.zeros(256, np.uint32)
-    for index in range(len(offsets)):
-        y, x = divmod(offsets[index] + corner, width)
-        words[y // 4] |= at(1) << at(y % 4 * 16 + x)
-        index_at[y * 16 + x] = index
-    found, column, amount = np.empty(len(offsets), np.uint32), np.empty_like(weights), np.empty_like(weights)
-    # Shifted, so that WALL and VOID index them too.
-    labels, values = np.full(agents + 3, columns.shape[2] - 1, np.uint32), np.zeros(agents + 3, np.int32)
-    values[WALL + 3] = WALL_VALUE
-    for world in range(worlds):
-        if threads == 1:
-            _put(grid, cell[world], alive[world])
-        for agent in range(agents):
-            labels[at(agent + 3)], values[at(agent + 3)] = label[world, agent], value[world, agent]
-        for agent in range(agents):
-            if not looks[world, agent] or (threads > 1 and agent // STRETCH % threads != thread):
-                continue
-            here, table, count = cell[world, agent], at(viewer[world, agent]), 0
-            for word in range(4):
-                mask = at(0)
-                for y in range(4 * word, min(4 * word + 4, VIEW_SIDE)):
-                    mask |= other_than(grid, here - corner + y * width, EMPTY) << at(y % 4 * 16)
-                mask &= words[word]
-                while mask:
-                    found[at(count)] = index_at[at(64 * word) + trailing_zeros(mask)]
-                    mask &= mask - at(1)
-                    count += 1
-            for seen in range(count):
-                index = found[seen]
-                other = at(grid[at(here + offsets[index])] + 3)
-                column[seen], amount[seen] = columns[table, index, labels[other]], values[other] * weights[index] >> 8
-            for seen in range(count):
-                # What counts nowhere adds 0, and is spread out so that the stores do not wait for each other.
-                place = column[seen] if column[seen] >= 0 else seen & 3
-                out[world, agent, at(place)] += amount[seen] * (column[seen] >= 0)
-        if threads == 1:
-            _take_off(grid, cell[world], alive[world])

@@ -6,50 +6,31 @@ import torch
 from torch import Tensor
 
 from mfrl.envs.battle.bearings import Bearings
-from mfrl.envs.battle.board import DAMAGE_STEPS, VIEW_CELLS, Board, Onlookers, Stencil, VisibleState, blank_sums
+from mfrl.envs.battle.board import DAMAGE_STEPS, VIEW_CELLS, Board, Onlookers, VisibleState, blank_sums
 from mfrl.envs.battle.egocentric import FRAMES, UNIT, EgocentricTables
-from mfrl.envs.battle.neighbours import FORMS, Viewers
+from mfrl.envs.battle.neighbours import FORMS, Neighbours
 from mfrl.envs.battle.numba_kernels import NumbaKernels
 from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE
 from mfrl.envs.battle.settings import ObservationConfig
 from mfrl.envs.battle.tensor_kernels import TensorKernels
 from mfrl.envs.battle.views import INDEX_BITS, channel_count
-from mfrl.envs.observers import MOST_HITS, Inputs, Neighbourhood, Observation, Observer, Spec
+from mfrl.envs.observers import MOST_HITS, Neighbourhood, Observation, Observer, Spec
 
 
 class BattleObservation(Observation):
-    def __init__(
-        self, observer: "BattleObserver", seen: VisibleState, agents: Onlookers, features: Tensor, hits: Tensor | None
-    ) -> None:
-        """`hits`, (W, N, attacks), are those that each target can still take."""
-        self.observer, self.form, self.viewers = observer, observer.form, Viewers(seen, agents.viewer, agents.looks)
-        self.features, self.notes = features.flatten(0, 1), self.form.begin(self.viewers)
-        self.hits = self.features[:, :0] if hits is None else hits.flatten(0, 1)
-        self.places = seen.cell.view(-1).clone()
-
-    @property
-    def action_mask(self) -> Tensor:  # type: ignore[override]
-        return self._mask(self.viewers.viewer.view(-1), self.hits)
-
-    def _mask(self, viewer: Tensor, hits: Tensor) -> Tensor:
-        mask = self.observer.available.index_select(0, viewer)
-        if self.observer.config.mask_attacks:
-            mask[:, -hits.shape[1] :] &= hits.bool()
-        return mask
-
-    def inputs(self, rows: Tensor, wave: int = 0) -> Inputs:
-        hits = self.hits.index_select(0, rows)
-        mask, targets = self._mask(self.viewers.viewer.take(rows), hits), hits[:, : self.observer.spec.targets]
-        return Inputs(self.features.index_select(0, rows), self.neighbours(rows, wave), mask, targets)
+    def __init__(self, form: Neighbours, seen: VisibleState, agents: Onlookers, *parts: Any) -> None:
+        super().__init__(*parts)
+        self.form, self.agents, self.notes = form, agents, form.begin(seen, agents)
+        self.seen, self.places = seen, seen.cell.view(-1).clone()
 
     def neighbours(self, rows: Tensor, wave: int = 0) -> Tensor:
-        return self.form.read(self.viewers, self.notes, rows, wave)
+        return self.form.read(self.seen, self.agents, self.notes, rows, wave)
 
     def announce(self, rows: Tensor, choices: Tensor) -> None:
-        self.form.announce(self.viewers, self.notes, rows, choices)
+        self.form.announce(self.agents, self.notes, rows, choices)
 
     def actions(self, choices: Tensor) -> Tensor:
-        return self.form.actions(self.viewers.viewer, choices)
+        return self.form.actions(self.agents.viewer, choices)
 
 
 class BattleObserver(Observer):
@@ -68,7 +49,8 @@ class BattleObserver(Observer):
         self.board, self.kernels, self.config, self.neighbourhood = board, kernels, config, neighbourhood
         tables, self.bearings = EgocentricTables(board), Bearings(board, bool(config.landmarks), kernels.one_by_one)
         self._heading, self._view, self._targets = tables.heading(), tables.view(config.detail), tables.targets()
-        self.available = torch.from_numpy(tables.available.repeat(FRAMES, 0)).to(board.device)  # (classes, choices)
+        self._available = torch.from_numpy(tables.available).to(board.device)  # (G, choices)
+        self._is_move = torch.arange(tables.choices, device=board.device) < len(tables.moves)
         self._damages = sorted(set(board.damage.tolist()))
         self.working_bytes = kernels.working_bytes
         self.form = FORMS[neighbourhood and neighbourhood.form](tables, kernels, neighbourhood or Neighbourhood())
@@ -91,26 +73,35 @@ class BattleObserver(Observer):
         seen: VisibleState = worlds.visible_state(full_views=self.config.view == "magent2")
         group = seen.group.expand_as(seen.cell).contiguous()
         agents = Onlookers(seen.cell, seen.alive, seen.alive if among is None else seen.alive & among, group * FRAMES)
-
-        def sum_around(stencil: Stencil, value: Tensor) -> Tensor:
-            return self.kernels.sum_around(stencil, agents, group, value, blank_sums(group, stencil.width))
-
         if seen.full_views is not None:
             features = self._flattened(seen.full_views, group)
         else:
-            sightings = sum_around(self._heading, torch.full_like(group, 127))
+            sightings = blank_sums(group, self._heading.width)
+            self.kernels.sum_around(self._heading, agents, group, torch.full_like(group, 127), sightings)
             features = blank_sums(group, self.spec.features)
             agents.viewer.add_(self.kernels.run(self._own, seen, agents.looks, sightings, features))
             strength = (32.5 + 95 * seen.health).long()  # even the weakest agent stands out from an empty cell
             self.kernels.sum_around(self._view, agents, group, strength, features)
 
-        hits = None
-        if self.config.mask_attacks or self.config.target_hits:
-            health = (seen.health * (self.board.full_health[seen.group] * DAMAGE_STEPS)).round()
+        return BattleObservation(self.form, seen, agents, features, *self._choices(seen, agents, group))
+
+    def _choices(self, seen: VisibleState, agents: Onlookers, group: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The action mask, and the hits that each attack's target can still take."""
+        config, hits = self.config, None
+        if config.mask_attacks or config.target_hits:
+            health = (seen.health * (self.board.full_health[seen.group] * DAMAGE_STEPS)).round_()
             for damage in self._damages:  # a stronger viewer needs fewer hits
-                needed = sum_around(self._targets, (health / damage).long().add_(1).clamp_(max=MOST_HITS))
-                hits = needed if hits is None else needed.where(self.board.damage[seen.group, None] == damage, hits)
-        return BattleObservation(self, seen, agents, features, hits)
+                needed = (health / damage).long().add_(1).clamp_(max=MOST_HITS)
+                sums = self.kernels.sum_around(
+                    self._targets, agents, group, needed, blank_sums(group, self.spec.actions)
+                )
+                hits = sums if hits is None else sums.where(self.board.damage[seen.group, None] == damage, hits)
+        available = self._available[seen.group]  # (N, choices)
+        if hits is not None and config.mask_attacks:
+            mask = hits.bool().bitwise_or_(available & self._is_move).bitwise_and_(available)
+        else:
+            mask = available.expand(len(group), -1, -1)
+        return mask, hits[..., -self.spec.targets :].contiguous() if hits is not None and config.target_hits else None
 
     def _flattened(self, views: Tensor, group: Tensor) -> Tensor:
         """MAgent2's view as an image, and then the features that it repeats in every cell."""

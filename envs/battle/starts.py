@@ -95,28 +95,29 @@ def _drawn_pool(
     standard, army = np.frombuffer(usual, np.int64).reshape(-1, 2), np.frombuffer(armies, np.int64)
     blocked, random = np.frombuffer(walls, bool).reshape(size, size), np.random.default_rng(0)
     count = min(max(POOL_CELLS // blocked.size, 2), 1024)
-    starts = [
-        _scattered(army, blocked, random)
-        if index < int(scatter * count)
-        else _shifted(standard, army, blocked, jitter, random)
-        for index in range(count)
-    ]
-    cells, present = zip(*starts, strict=True)
-    return np.stack(cells), np.stack(present)
+    scattered = [_scattered(army, blocked, random) for _ in range(int(scatter * count))]
+    cells, present = _shifted(
+        standard, army, blocked, random.integers(-jitter, jitter + 1, (count - len(scattered), 2, 2))
+    )
+    return np.concatenate([*(each[None] for each, _ in scattered), cells]), np.vstack(
+        [*(each for _, each in scattered), present]
+    )
 
 
-def _shifted(
-    standard: NDArray, army: NDArray, blocked: NDArray, jitter: int, random: np.random.Generator
-) -> tuple[NDArray, NDArray]:
-    size, cells = len(blocked), standard.copy()
-    for side in (army == 0, army == 1):
-        shift = random.integers(-jitter, jitter + 1, 2)
-        cells[side] += shift.clip(1 - cells[side].min(0), size - 2 - cells[side].max(0))
-    flat = cells @ [1, size]
-    present = ~blocked.ravel()[flat] & (np.bincount(flat)[flat] == 1)
-    if present[army == 0].any() and present[army == 1].any():
-        return cells, present
-    return standard, np.ones_like(present)
+def _shifted(standard: NDArray, army: NDArray, blocked: NDArray, shifts: NDArray) -> tuple[NDArray, NDArray]:
+    """A start for each of `shifts` (starts, army, 2). One that would leave an army with nobody stays standard."""
+    size, sides = len(blocked), [standard[army == side] for side in (0, 1)]
+    shifts = shifts.clip([1 - side.min(0) for side in sides], [size - 2 - side.max(0) for side in sides])
+    cells = standard + shifts[:, army]
+    flat = cells[..., 0] + size * cells[..., 1]
+    apart = flat + blocked.size * np.arange(len(shifts))[:, None]
+    standing = np.zeros(len(shifts) * blocked.size, np.int8)
+    for side in (0, 1):
+        standing[apart[:, army == side]] += 1
+    present = ~blocked.ravel()[flat] & (standing[apart] == 1)
+    fails = ~(present[:, army == 0].any(1) & present[:, army == 1].any(1))
+    cells[fails], present[fails] = standard, True
+    return cells, present
 
 
 def _scattered(army: NDArray, blocked: NDArray, random: np.random.Generator) -> tuple[NDArray, NDArray]:

@@ -21,6 +21,7 @@ def jit(function: Callable, **options: Any) -> Any:
 kernel = partial(jit, error_model="numpy", nogil=True)
 # These allocate nothing, so they can do without reference counts, whose atomic updates stall the stores.
 leaf = partial(kernel, _nrt=False)
+inlined = partial(leaf, forceinline=True)  # or vectors would pass through memory
 trailing_zeros: Any = numbers.trailing_zeros
 at = np.uint64  # an unsigned index spares Numba's check for a negative one
 

@@ -13,8 +13,10 @@ from mfrl.core.settings import Schedule, Settings, Share
 from mfrl.envs.observers import Inputs, Spec
 from mfrl.learners.base import Learner, explained_variance
 from mfrl.learners.buffer import Job, StepBuffer
+from mfrl.models.affine import Affine
 from mfrl.models.mirror import mirror_step
 from mfrl.models.model import Estimates, Model, head
+from mfrl.models.per_step import once_per_step
 
 LARGEST_LOG_RATIO = 20  # a narrow Gaussian that has moved would otherwise overflow
 LEAST_SPREAD = 0.1  # of normalised advantages. Less is the critic's noise between rare rewards, not to be blown up
@@ -45,9 +47,19 @@ class ActorCriticModel(Model):
     def acts_on_field(self, algo: Any) -> bool:
         return self.mean_field.is_for_actor if algo.field_in_actor is None else algo.field_in_actor
 
+    def least_discount(self, algo: Any) -> float | None:
+        return algo.least_discount
+
+    @once_per_step
+    def _both_heads(self) -> Affine:
+        return Affine(torch.cat([self.actor.weight, self.duel.weight]), torch.cat([self.actor.bias, self.duel.bias]))
+
     def forward(self, inputs: Inputs) -> Estimates:
         for_actor, for_critic, scores = self.encode(inputs)
-        logits, duel = self.actor(for_actor), self.duel(for_critic)
+        if for_actor is for_critic:
+            logits, duel = self._both_heads()(for_actor).split([self.spec.actions, self.duel.out_features], 1)
+        else:
+            logits, duel = self.actor(for_actor), self.duel(for_critic)
         log_policy, policy = self.distribution(logits if scores is None else logits + scores, inputs.action_mask)
         return Estimates(log_policy, policy, duel[:, 0], duel[:, 1:] if duel.shape[1] > 1 else None)
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from mfrl.core.errors import InputError
 from mfrl.core.machine import require_memory
+from mfrl.core.rows import large_zeros, marked, scattered_rows
 from mfrl.envs.observers import Inputs, Observer
 from mfrl.models.acting import Pass
 from mfrl.models.mean_fields import joined
@@ -57,9 +58,7 @@ class StepBuffer:
         self.capacity = min(steps, steps_that_fit(self.row_bytes, job.all_slots, job.memory_mb))
         size = self.capacity, len(self.slots)
         require_memory(size[0] * size[1] * self.row_bytes, device, f"{size[0]} steps of {size[1]:,} agents")
-        self.fields = {
-            name: torch.zeros(*size, *shape, dtype=dtype, device=device) for name, (dtype, shape) in layout.items()
-        }
+        self.fields = {name: large_zeros((*size, *shape), dtype, device) for name, (dtype, shape) in layout.items()}
         self.flat = {name: field.flatten(0, 1) for name, field in self.fields.items()}
         self.added = torch.zeros((), dtype=torch.int64, device="cpu")
         self._newest = self.slots.new_zeros(1)
@@ -104,12 +103,12 @@ class StepBuffer:
     def samples(self) -> Tensor:
         usable = self.fields["acted"][: self.filled].clone()
         usable[self.newest] = False
-        return usable.view(-1).nonzero()[:, 0]
+        return marked(usable)
 
     def take(self, name: str, samples: Tensor) -> Tensor:
         if name not in self.flat:
             raise InputError(f"the buffer has no field {name!r}: its fields are {', '.join(self.flat)}")
-        taken = self.flat[name].index_select(0, samples)
+        taken = scattered_rows(self.flat[name], samples)
         return self.as_learned(taken, self.take("terminated", samples)) if name == "reward" and self._rewards else taken
 
     def as_learned(self, reward: Tensor, terminated: Tensor) -> Tensor:

@@ -14,8 +14,10 @@ from mfrl.core.settings import Cooling
 from mfrl.envs.observers import Inputs, Spec
 from mfrl.learners.base import Learner, explained_variance
 from mfrl.learners.buffer import Job, StepBuffer
+from mfrl.models.affine import Affine
 from mfrl.models.distributions import masked_softmax
 from mfrl.models.model import Estimates, Model, head
+from mfrl.models.per_step import once_per_step
 from mfrl.models.weights import Weights
 
 GLIMPSE = 256  # rows of a batch, which are enough for the dashboard's entropy
@@ -31,6 +33,7 @@ class QModel(Model):
     """Q(s, a, mean field) from a duelling head, and Boltzmann's policy over it."""
 
     temperature: Tensor
+    shift: Tensor
 
     def __init__(self, spec: Spec, algo: Any, network: Any, precision: str | None = None) -> None:
         super().__init__(spec, algo, network, precision)
@@ -41,13 +44,19 @@ class QModel(Model):
         self.in_spreads = algo.temperature_unit == "spread"
         self.register_buffer("temperature", torch.tensor(algo.temperature.start))
         self.duel = head(self.critic.size, 1 + spec.actions)
+        shift = torch.tensor([[1 / self.distribution.parts, *[-1 / spec.actions] * spec.actions]])
+        self.register_buffer("shift", shift, persistent=False)
+
+    @once_per_step
+    def _head(self) -> Affine:
+        """Q is the base, plus each advantage less their mean. That is linear, so it is done to the weights."""
+        weight, bias = (each[1:] + self.shift @ each for each in (self.duel.weight, self.duel.bias))
+        return Affine(weight, bias)
 
     def q(self, inputs: Inputs) -> Tensor:
         """(B, A). Where an action has parts, its Q is the sum of theirs."""
         _, hidden, scores = self.encode(inputs)
-        base, advantage = self.duel(hidden).split([1, self.spec.actions], 1)
-        parts = self.distribution.parts
-        q = advantage + ((base / parts if parts > 1 else base) - advantage.mean(1, keepdim=True))
+        q = self._head()(hidden)
         return q if scores is None else q + scores
 
     def forward(self, inputs: Inputs) -> Estimates:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from mfrl.core.rows import marked
 from mfrl.envs.observers import Inputs, Neighbourhood, Observation
 from mfrl.models.mean_fields import joined
-from mfrl.models.model import Model
+from mfrl.models.model import Estimates, Model
 from mfrl.models.noise import Random, uniform
-from mfrl.models.sparse import unchanged_weights
+from mfrl.models.per_step import unchanged_weights
 
 CHUNK = {"cpu": 2**12, "cuda": 2**20}  # rows per pass through a model, which bounds memory
 ROW_STEP = 32
@@ -26,7 +27,7 @@ class Assignment(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, mask: Tensor) -> "Assignment":
-        return cls(model, mask.reshape(-1).nonzero()[:, 0])
+        return cls(model, marked(mask))
 
 
 class Pass(NamedTuple):
@@ -60,7 +61,7 @@ def decide(observation: Observation, assignments: Sequence[Assignment], alive: T
             passes: list[list[Pass]] = [[] for _ in assignments]
         latest = []
         for (model, _), queue, own in zip(assignments, queues, passes, strict=True):
-            for rows in queue[wave].split(CHUNK[alive.device.type]) if len(queue[wave]) else ():
+            for rows in queue[wave]:
                 latest.append(_choose(model, observation, rows, wave, random))
                 own.append(latest[-1])
         for made in latest if turn + 1 < plan.iterations * plan.waves else ():
@@ -84,22 +85,26 @@ def _queue(slots: Tensor, alive: Tensor, order: Tensor | None, random: Random) -
     return rows
 
 
-def _waves(queue: Tensor, count: int) -> tuple[Tensor, ...]:
+def _waves(queue: Tensor, count: int) -> list[Sequence[Tensor]]:
+    """Each in chunks."""
     waves = queue.tensor_split(count)
     for wave in waves if count > 1 and not queue.is_cuda else ():
         wave.numpy().sort()  # so that memory is read in order
-    return waves
+    most = CHUNK[queue.device.type]
+    return [wave.split(most) if wave.shape[0] > most else [wave] * bool(wave.shape[0]) for wave in waves]
 
 
 def _choose(model: Model, observation: Observation, rows: Tensor, wave: int, random: Random) -> Pass:
     # In bfloat16 the CPU compiles a kernel for each shape that it meets, so it is shown few.
-    count, padding = len(rows), -len(rows) % ROW_STEP if model.dtype == torch.bfloat16 and not rows.is_cuda else 0
+    count = rows.shape[0]
+    padding = -count % ROW_STEP if model.dtype == torch.bfloat16 and not rows.is_cuda else 0
     inputs = observation.inputs(torch.cat([rows, rows[-1].expand(padding)]) if padding else rows, wave)
     estimates = model(inputs)
-    policy = estimates.policy[:count]
+    if padding:
+        inputs = Inputs(*(part[:count] for part in inputs))
+        estimates = Estimates(*(part[:count] for part in estimates if part is not None))
     if not rows.is_cuda and math.isnan(estimates.log_policy.max()):  # on a GPU the loss shows it, with no wait here
         model.blame(inputs)
         raise FloatingPointError("the policy is not finite: look for huge rewards, or try a lower algo.learning_rate")
-    recorded = {name: getattr(estimates, name)[:count] for name in model.recorded}
-    choice = model.distribution.sample(estimates.log_policy[:count], policy, random)
-    return Pass(rows, Inputs(*(part[:count] for part in inputs)) if padding else inputs, choice, recorded)
+    choice = model.distribution.sample(estimates.log_policy, estimates.policy, random)
+    return Pass(rows, inputs, choice, {name: getattr(estimates, name) for name in model.recorded})

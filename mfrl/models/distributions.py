@@ -20,9 +20,12 @@ FIRST_DEVIATION, LOG_DEVIATIONS = 0.7, (-5, 3)  # where bounds lie at -1 and 1
 
 def masked_softmax(logits: Tensor, action_mask: Tensor) -> tuple[Tensor, Tensor]:
     """The policy's logarithm, and the policy, along the last axis."""
-    forbidden = (~action_mask).to(logits.dtype)  # on the CPU, where() takes four times as long
-    log_policy = logits.add(forbidden, alpha=FORBIDDEN).log_softmax(-1)
-    return log_policy, (log_policy * LOG2_E).exp2()  # on the CPU, exp() is ten times slower where it underflows
+    if logits.is_cuda:
+        log_policy = logits.where(action_mask, FORBIDDEN).log_softmax(-1)
+        return log_policy, log_policy.exp()
+    # On the CPU, where() and casts of flags take four times as long, and exp() ten times where it underflows.
+    log_policy = logits.add((~action_mask).view(torch.uint8), alpha=FORBIDDEN).log_softmax(-1)
+    return log_policy, (log_policy * LOG2_E).exp2()
 
 
 def sample(policy: Tensor, random: Random) -> Tensor:

@@ -165,26 +165,28 @@ class Intention(Counted):
     Where actions aim at cells, it is the raw claims on the cell of each of the agent's own. Elsewhere it is a mean.
     """
 
+    units: Tensor
+
     class Settings(MeanField.Settings):
         waves: int = pydantic.Field(ge=2)
 
     def __init__(self, settings: Any, spec: Spec) -> None:
         super().__init__(settings, spec)
+        self.register_buffer("units", torch.tensor([1.0] * self.size + [1 / settings.waves]), persistent=False)
         self.size += 1
 
     @classmethod
     def neighbourhood(cls, settings: Any) -> Neighbourhood:
         return _asking(settings, form="intentions")
 
-    def embed(self, weights: list[Tensor]) -> Tensor:
-        return joined(weights)
+    def embed(self, neighbours: Tensor) -> Tensor:
+        return neighbours if self.spec.aimed else torch.cat([*self.shares(neighbours[:, :-1]), neighbours[:, -1:]], 1)
 
     def forward(self, observation: Tensor, neighbours: Tensor) -> Field:
-        counts, wave, targets = neighbours[:, :-1], neighbours[:, -1:], self.spec.targets
-        vector = torch.cat(
-            [self.embed([counts] if self.spec.aimed else self.shares(counts)), wave / self.settings.waves], 1
+        targets = self.spec.targets
+        return Field(
+            self.embed(neighbours * self.units), promised=neighbours[:, -1 - targets : -1] if targets else None
         )
-        return Field(vector, promised=counts[:, -targets:] if targets else None)
 
 
 @register("learned_intention")
@@ -199,8 +201,10 @@ class LearnedIntention(Intention):
         self.populations = Embeddings(settings, spec)
         self.size = self.populations.size + 1
 
-    def embed(self, weights: list[Tensor]) -> Tensor:
-        return self.populations(weights)
+    def embed(self, neighbours: Tensor) -> Tensor:
+        counts, wave = neighbours[:, :-1], neighbours[:, -1:]
+        embedded = self.populations([counts] if self.spec.aimed else self.shares(counts))
+        return torch.cat([embedded, wave.to(embedded.dtype)], 1)
 
     def penalty(self) -> Tensor | float:
         return self.populations.penalty()

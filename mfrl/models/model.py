@@ -9,11 +9,13 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 
 from mfrl.core.errors import InputError
+from mfrl.core.rows import looked_up
 from mfrl.envs.observers import MOST_HITS, Inputs, Neighbourhood, Spec
 from mfrl.models.distributions import distribution_for
 from mfrl.models.mean_fields import MEAN_FIELDS, Field
 from mfrl.models.networks import NETWORKS, Layers
 from mfrl.models.normalisers import ObservationNormaliser, RewardNormaliser
+from mfrl.models.per_step import once_per_step
 
 
 class Estimates(NamedTuple):
@@ -42,18 +44,24 @@ class AttackScorer(nn.Module):
 
     GAIN = 3  # so that the few entries learn as quickly as the dense layers
 
+    terms: Tensor
+
     def __init__(self) -> None:
         super().__init__()
         self.tables = nn.Parameter(torch.zeros(2, MOST_HITS + 1))
+        promised, needed = torch.cartesian_prod(*[torch.arange(MOST_HITS + 1)] * 2).T
+        entries = nn.functional.one_hot(torch.stack([needed, (needed - promised).clamp(min=0)], 1))
+        self.register_buffer("terms", self.GAIN * entries.flatten(1).float(), persistent=False)
+
+    @once_per_step
+    def _scores(self) -> Tensor:
+        """By the hits promised, and then by those needed."""
+        return self.terms @ self.tables.view(-1)
 
     def forward(self, needed: Tensor, promised: Tensor | None) -> Tensor:
         """(B, targets) each."""
-        needed, tables = needed.long(), self.GAIN * self.tables
-        if promised is None:
-            return tables.sum(0).expand(len(needed), -1).gather(1, needed)
-        left = (needed - promised.long()).clamp_(0, MOST_HITS)
-        before, after = tables[:, None].expand(-1, len(needed), -1)
-        return before.gather(1, needed) + after.gather(1, left)
+        index = needed if promised is None else torch.add(needed, promised.clamp(0, MOST_HITS), alpha=MOST_HITS + 1)
+        return looked_up(self._scores(), index.long())
 
 
 class Model(nn.Module, ABC):
@@ -76,9 +84,9 @@ class Model(nn.Module, ABC):
         self.scorer = AttackScorer() if spec.targets else None
         self.distribution = distribution_for(spec)
         self.observations = ObservationNormaliser(spec) if algo.normalise else None
-        self.rewards = (
-            RewardNormaliser(algo.discount, getattr(algo, "least_discount", None)) if algo.normalise else None
-        )
+        self.rewards = RewardNormaliser(algo.discount, self.least_discount(algo)) if algo.normalise else None
+        # The built-in mean fields do not read the observation.
+        self._takes_stored = not algo.normalise and self.mean_field.is_built_in() and self.network.absorb_scale()
 
     @staticmethod
     def neighbourhood_for(algo: Any) -> Neighbourhood | None:
@@ -93,15 +101,20 @@ class Model(nn.Module, ABC):
     def acts_on_field(self, algo: Any) -> bool:
         return True
 
+    def least_discount(self, algo: Any) -> float | None:
+        return None
+
     @abstractmethod
     def forward(self, inputs: Inputs) -> Estimates: ...
 
     def encode(self, inputs: Inputs) -> Encoded:
-        spec, rows, dtype = self.spec, len(inputs.observation), self.dtype
-        observation = inputs.observation[:, : spec.features]
+        spec, rows, dtype = self.spec, inputs.observation.shape[0], self.dtype
+        observation = inputs.observation
+        if observation.shape[1] > spec.features:  # another team sees more
+            observation = observation[:, : spec.features]
         if self.observations:
             observation = self.observations(observation).to(dtype)
-        else:
+        elif not self._takes_stored:
             observation = observation.to(dtype, copy=True).mul_(spec.scale)
         neighbours = inputs.neighbours.float()
         if spec.neighbour_scale != 1:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from math import prod
 from typing import Annotated, Any, Literal
 
+import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
@@ -13,8 +14,9 @@ from mfrl.core.errors import InputError
 from mfrl.core.parts import Part, Registry, register
 from mfrl.core.settings import Settings as BaseSettings
 from mfrl.envs.observers import Spec
+from mfrl.models.affine import Affine
 from mfrl.models.mean_fields import joined
-from mfrl.models.sparse import rectified
+from mfrl.models.per_step import once_per_step
 
 NETWORKS: Registry["Network"] = Registry("network", "network.kind")
 LARGEST_MAP = 16  # pixels a side that dense layers take directly
@@ -38,21 +40,35 @@ class Network(Part, nn.Module, ABC):
     def forward(self, observation: Tensor, field: Tensor) -> Tensor:
         """(B, spec.features) and (B, field_size) -> (B, size). With no mean field, `field_size` is 0."""
 
+    def absorb_scale(self) -> bool:
+        """Apply `spec.scale` to its own weights from now on, if it can, and take observations as they are stored."""
+        return False
+
     def unused_keys(self) -> dict[str, str]:
         return {}
 
 
 class Layers(nn.Sequential):
+    input_scale: Tensor | None  # (inputs,)
+
     def __init__(self, inputs: int, widths: Sequence[int]) -> None:
         sizes = [inputs, *widths]
         super().__init__(*(part for pair in pairwise(sizes) for part in _rectified(nn.Linear(*pair))))
-        self.size = sizes[-1]
+        self.inputs, self.size = inputs, sizes[-1]
         self._linear: list[Any] = [*self][::2]
+        self.register_buffer("input_scale", None, persistent=False)
+
+    @once_per_step
+    def _affines(self) -> list[Affine]:
+        weights = [layer.weight for layer in self._linear]
+        if self.input_scale is not None:
+            weights[0] = weights[0] * self.input_scale
+        return [Affine(weight, layer.bias, rectify=True) for weight, layer in zip(weights, self._linear, strict=True)]
 
     def forward(self, *parts: Tensor) -> Tensor:
         """The `parts` of the input stand side by side."""
-        for layer in self._linear:
-            parts = (rectified(layer, parts),)
+        for affine in self._affines():
+            parts = (affine(*parts),)
         return joined(list(parts), -1)
 
 
@@ -83,6 +99,14 @@ class Feedforward(Network):
         width = (self.image.dense.size if self.image else 0) + self.features.size + field_size
         self.trunk = Layers(width, settings.hidden)
         self.size = self.trunk.size
+
+    def absorb_scale(self) -> bool:
+        first = self.features or self.trunk
+        if self.image or not first or not self.is_built_in():
+            return False
+        if self.spec.scale != 1:
+            first.input_scale = torch.where(torch.arange(first.inputs) < self.spec.features, self.spec.scale, 1)
+        return True
 
     def forward(self, observation: Tensor, field: Tensor) -> Tensor:
         rest = observation[:, self.pixels :] if self.image else observation

@@ -118,6 +118,6 @@ def test_compiled_cuda_kernels_match_the_cpu():
 def test_threads_share_a_large_world_and_see_the_same(monkeypatch):
     battle = make("battle", map_size=300)
     alone = battle.observer().observe(battle).features
-    monkeypatch.setattr("mfrl.envs.battle.numba_kernels.LARGE_WORLD", 1)
+    monkeypatch.setattr("mfrl.envs.battle.numba_stencils.LARGE_WORLD", 1)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     assert torch.equal(battle.observer().observe(battle).features, alone) and (battle.board.terrain < 0).all()

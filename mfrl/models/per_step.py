@@ -1,0 +1,35 @@
+"""What follows from a model's weights alone is worked out once for all the waves of a step."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, TypeVar
+
+import torch
+
+Result = TypeVar("Result")
+_kept: ContextVar[dict[Any, Any] | None] = ContextVar("kept", default=None)
+
+
+@contextmanager
+def unchanged_weights() -> Iterator[None]:
+    """Within this, the results are kept."""
+    token = _kept.set({})
+    try:
+        yield
+    finally:
+        _kept.reset(token)
+
+
+def once_per_step(method: Callable[[Any], Result]) -> Callable[[Any], Result]:
+    @wraps(method)
+    def remembering(module: Any) -> Result:
+        kept = None if torch.compiler.is_compiling() else _kept.get()
+        if kept is None:
+            return method(module)
+        if (module, method) not in kept:
+            kept[module, method] = method(module)
+        return kept[module, method]
+
+    return remembering
