@@ -26,15 +26,16 @@ class _Lanes(types.Type):
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, count: int) -> Any:
+def _address(*call: Any, count: int = 1) -> Any:
     """Of `count` entries, where the first two arguments are an array and an index."""
+    context, builder, signature, arguments = call
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     vector = ir.VectorType(context.get_data_type(signature.args[0].dtype), count)
     return builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
 
 
 def _load(*call: Any, count: int) -> Any:
-    return call[1].load(_address(*call, count), align=1)
+    return call[1].load(_address(*call, count=count), align=1)
 
 
 def _spread(builder: Any, value: Any, count: int) -> Any:
@@ -55,7 +56,7 @@ def load(_: Any, array: Any, index: Any, span: Any) -> Any:
 @_intrinsic
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def build(*call: Any) -> None:
-        call[1].store(call[3][2], _address(*call, lanes.vector.count), align=1)
+        call[1].store(call[3][2], _address(*call, count=lanes.vector.count), align=1)
 
     return types.void(array, types.intp, lanes), build
 
@@ -112,7 +113,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Ask for an entry's line of memory, ahead of its use."""
 
     def build(*call: Any) -> None:
-        builder, address = call[1], call[1].bitcast(_address(*call, 1), cgutils.voidptr_t)
+        builder, address = call[1], call[1].bitcast(_address(*call), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, _INT(0), _INT(3), _INT(1)])

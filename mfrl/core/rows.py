@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mfrl.core.jit import leaf
+from mfrl.core.jit import at, leaf
 from mfrl.core.lanes import prefetch
 
 LINE, CACHE = 64, 2**22  # bytes
@@ -45,3 +45,20 @@ def looked_up(table: Tensor, index: Tensor) -> Tensor:
     if table.is_cuda:  # its gradient would be a great many atomic additions to a few places
         return table.expand(index.shape[0], -1).gather(1, index)
     return table.index_select(0, index.reshape(-1)).view(index.shape)
+
+
+def least_rows(table: Tensor, index: Tensor, owner: Tensor, owners: int) -> Tensor:
+    """(owners, columns): for each, the least of the rows `table[index]` that have it as their `owner`, or infinity."""
+    least = table.new_full((owners, table.shape[1]), torch.inf)
+    if table.is_cuda:
+        return least.scatter_reduce_(0, owner[:, None].expand(-1, table.shape[1]), table[index], "amin")
+    _lower(least.numpy(), table.numpy(), index.numpy(), owner.numpy())
+    return least
+
+
+@leaf
+def _lower(least: NDArray, table: NDArray, index: NDArray, owner: NDArray) -> None:
+    for entry in range(len(index)):
+        own, row = least[at(owner[entry])], table[at(index[entry])]
+        for column in range(len(row)):
+            own[column] = min(own[column], row[column])

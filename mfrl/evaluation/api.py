@@ -36,14 +36,14 @@ def render(
     return film(request_for("render", env, overrides, {"players": players, **keys}, neighbours))
 
 
-def results(request: Request) -> dict[str, Any]:
+def results(request: Request, processes: int = 1) -> dict[str, Any]:
     # Late, because each imports libraries that the other does without.
     request.values["out"] = request.values["out"] or str(fresh_path())
     config = EvaluateConfig.of(request)
     if config.has_armies:
         from mfrl.evaluation.tournament import tournament
 
-        return tournament(request, config)
+        return tournament(request, config, processes)
     from mfrl.evaluation.returns import returns
 
     return returns(request, config)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from PIL.Image import Image
 from torch import Tensor
 
@@ -68,6 +69,10 @@ class Arena:
                 worlds.alive[game >= games] = False  # so that nobody there is looked at
         survivors[1::2] = survivors[1::2].flip(1)
         return survivors.cpu()
+
+    def job(self, first: Contestant, second: Contestant, games: int, seed: int) -> Callable[[], NDArray]:
+        """A `match` for a fork, from which a tensor could come back only through shared memory."""
+        return lambda: self.match(first, second, games, seed).numpy()
 
     def film(
         self, red: Contestant, blue: Contestant, names: tuple[str, str], pixels: int, seed: int = 0, every: int = 1

@@ -1,11 +1,15 @@
 """Every player against every other."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from contextlib import contextmanager
+from itertools import combinations, count, islice, pairwise
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+import torch
 from torch import Tensor
 
+from mfrl.core.forks import LARGE_WORLD, MOST_PROCESSES, side_by_side
 from mfrl.evaluation.arena import Arena, winner
 from mfrl.evaluation.intervals import independent_games, interval_over_pairs
 from mfrl.evaluation.methods import UNFINISHED, method_labels, numbered
@@ -14,6 +18,7 @@ from mfrl.players.roster import find_player
 from mfrl.runs.directory import read_summary
 
 STARTS_PER_SEED = 2**30  # so that tournaments with different seeds share no game
+SLOTS_PER_LEG = 2**16  # on the CPU, a long match is cut into legs, which can be played side by side
 
 
 class Match(NamedTuple):
@@ -47,6 +52,7 @@ class Entrant(NamedTuple):
     side: str  # its row in the table, which runs that differ only by seed may share
     is_seed: bool = False  # it stands for a method, of which it is one sample
     unfinished: bool = False
+    is_ours: bool = False  # a policy or a bot
 
 
 def enter(names: Sequence[str], group: bool, given: Mapping[str, Any]) -> list[Entrant]:
@@ -60,8 +66,10 @@ def enter(names: Sequence[str], group: bool, given: Mapping[str, Any]) -> list[E
     }
     sides = dict(zip(sides, numbered(list(sides.values())), strict=True))
     return [
-        Entrant(name, entries[index].contestant, sides[method_of.get(index, index)], index in runs, unfinished[index])
-        for index, name in enumerate(names)
+        Entrant(
+            name, entry.contestant, sides[method_of.get(index, index)], index in runs, unfinished[index], entry.is_ours
+        )
+        for index, (name, entry) in enumerate(zip(names, entries, strict=True))
     ]
 
 
@@ -70,8 +78,21 @@ def pairings(entrants: Sequence[Entrant]) -> list[tuple[int, int]]:
     return [(a, b) for a, b in combinations(range(len(entrants)), 2) if entrants[a].side != entrants[b].side]
 
 
-def play(arena: Arena, entrants: Sequence[Entrant], games: int, seed: int) -> Iterator[Match]:
-    """One match for each of `pairings`, in order, each from starts of its own."""
-    for index, (a, b) in enumerate(pairings(entrants)):
-        first, second, start = entrants[a], entrants[b], seed * STARTS_PER_SEED + index * -(-games // 2)
-        yield Match.of(first.name, second.name, arena.match(first.contestant, second.contestant, games, start))
+@contextmanager
+def play(arena: Arena, entrants: Sequence[Entrant], games: int, seed: int, processes: int) -> Iterator[Iterator[Match]]:
+    """One match for each of `pairings`, in order, each from starts of its own. `processes` changes no result."""
+    meetings, pairs = [(entrants[a], entrants[b]) for a, b in pairings(entrants)], -(-games // 2)
+    is_small = arena.device.type == "cpu" and arena.agents <= LARGE_WORLD
+    legs = min(max(games * arena.agents // SLOTS_PER_LEG, 1), MOST_PROCESSES, pairs) if is_small else 1
+    cuts = list(pairwise(pairs * leg // legs for leg in range(legs + 1)))
+    jobs = [
+        arena.job(first.contestant, second.contestant, min(2 * end, games) - 2 * begin, start + begin)
+        for start, (first, second) in zip(count(seed * STARTS_PER_SEED, pairs), meetings)
+        for begin, end in cuts
+    ]
+    may_fork = is_small and all(each.is_ours for each in entrants)  # a user's player may keep notes, or hold a GPU
+    with side_by_side(jobs, processes if may_fork else 1) as played:
+        yield (
+            Match.of(first.name, second.name, torch.from_numpy(np.concatenate([*islice(played, legs)])))
+            for first, second in meetings
+        )

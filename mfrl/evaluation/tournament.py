@@ -1,12 +1,12 @@
 """`mfrl evaluate` in battles."""
 
+from contextlib import ExitStack
 from typing import Any
 
 from rich.console import Console
 
 from mfrl.core.composition import Request
 from mfrl.core.errors import InputError
-from mfrl.evaluation import charts
 from mfrl.evaluation.config import RESULTS, EvaluateConfig, open_arena
 from mfrl.evaluation.round_robin import enter, pairings, play
 from mfrl.evaluation.standings import standings
@@ -17,7 +17,7 @@ from mfrl.runs.files import replacing
 HEAT_MAP = "heat_map.png"
 
 
-def tournament(request: Request, config: EvaluateConfig) -> dict[str, Any]:
+def tournament(request: Request, config: EvaluateConfig, processes: int) -> dict[str, Any]:
     entrants = enter(expanded(config.players, request.players), config.group, request.players)
     arena = open_arena(request, config, [entrant.contestant for entrant in entrants])
     if len(entrants) < 2:
@@ -28,12 +28,15 @@ def tournament(request: Request, config: EvaluateConfig) -> dict[str, Any]:
     unfinished = [entrant.name for entrant in entrants if entrant.unfinished]
 
     console = Console(markup=False, highlight=False)
-    with RunDirectory.hold(config.out) as out:
+    with RunDirectory.hold(config.out) as out, ExitStack() as playing:
         out.refuse_to_replace(RESULTS, HEAT_MAP)
+        played = playing.enter_context(play(arena, entrants, games, config.seed, processes))
+        from mfrl.evaluation import charts  # late, so that Matplotlib loads while forks play
+
         for name in unfinished:
             console.print(f"{name} is unfinished: its policy is that of its last checkpoint", soft_wrap=True)
         matches = []
-        for match in play(arena, entrants, games, config.seed):
+        for match in played:
             matches.append(match)
             console.print(
                 f"{match.first} v {match.second}: {match.wins} won, {match.draws} drawn, {match.losses} lost; "

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from mfrl.core.errors import InputError
 from mfrl.core.parts import register
+from mfrl.core.rows import least_rows, marked
 from mfrl.envs.battle.board import VIEW_CELLS, WALL
 from mfrl.envs.battle.engine import Battle
 from mfrl.envs.battle.scenario import VIEW_RADIUS, VIEW_SIDE, disc
@@ -37,49 +38,53 @@ class Hold(Random):
             raise InputError(f"{self.label()} plays only battles")
         self.battle, device = battle, battle.device
         board, block = battle.board, torch.arange(VIEW_CELLS, device=device)
-        self.spots = torch.stack([block % VIEW_SIDE, block // VIEW_SIDE], 1)
+        spots = BLOCK_STRIDE * torch.stack([block % VIEW_SIDE, block // VIEW_SIDE], 1)
+        apart = (spots - spots[:, None]).flatten(0, 1)  # from each block to each
         self.tables = []  # by unit type
         for unit in battle.scenario.units:
             moves, offsets = torch.tensor(unit.moves, device=device), board.offsets(unit.actions)
             to_view = _squared_gaps(torch.tensor(disc(VIEW_RADIUS), device=device), moves)  # (cells, moves)
-            self.tables.append((moves, offsets[: len(moves)], offsets[len(moves) :], to_view))
+            self.tables.append(
+                (moves, offsets[: len(moves)], offsets[len(moves) :], to_view, _squared_gaps(apart, moves))
+            )
 
     def act(self, mine: Tensor) -> Tensor:
         battle, board, state = self.battle, self.battle.board, self.battle.state
         actions, occupants = torch.zeros_like(state.action), board.occupants(state.cell, state.alive)
         minimaps = battle.minimaps() if self.closes_in else None
         for group in range(board.groups):
-            for viewers in (mine & (battle.group == group)).view(-1).nonzero()[:, 0].split(CHUNK):
+            for viewers in marked(mine & (battle.group == group)).split(CHUNK):
                 if len(viewers):
                     actions.put_(viewers, self._act(viewers, group, occupants, minimaps))
         return actions
 
     def _act(self, viewers: Tensor, group: int, occupants: Tensor, minimaps: Tensor | None) -> Tensor:
         battle, board, types = self.battle, self.battle.board, len(self.battle.board.units)
-        moves, steps, attacks, to_view = self.tables[group % types]
+        moves, steps, attacks, to_view, to_block = self.tables[group % types]
         army, world = 1 - group // types, viewers // len(battle.group)
         here, enemies = world * occupants.shape[1] + battle.state.cell.take(viewers), battle.army_slots[army]
 
         near = _around(occupants, here, attacks)
         health = battle.state.health.take(world[:, None] * len(battle.group) + near.clamp(min=0))
         lowest, weakest = health.masked_fill_((near < enemies.start) | (near >= enemies.stop), torch.inf).min(1)
-        actions = torch.where(lowest.isfinite(), len(moves) + weakest, board.stay[group])
+        unarmed = lowest == torch.inf
+        actions = torch.where(unarmed, board.stay[group], len(moves) + weakest)
         if minimaps is None:
             return actions
 
-        free = lowest.isinf().nonzero()[:, 0]
+        free = marked(unarmed)
         in_view = _around(occupants, here[free], board.view_offsets)
-        viewer, place = ((in_view >= enemies.start) & (in_view < enemies.stop)).nonzero().unbind(1)
-        gaps = _least(to_view.index_select(0, place), viewer, len(free))
-        blind = (gaps[:, 0] == torch.inf).nonzero()[:, 0]
-        gaps[blind] = self._by_minimap(viewers[free[blind]], minimaps[:, army * types : (army + 1) * types], moves)
+        viewer, place = _places(in_view.clamp(enemies.start, enemies.stop - 1) == in_view)
+        gaps = least_rows(to_view, place, viewer, len(free))
+        blind = marked(gaps[:, 0] == torch.inf)
+        gaps[blind] = self._by_minimap(viewers[free[blind]], minimaps[:, army * types : (army + 1) * types], to_block)
         ahead = _around(occupants, here[free], steps)
         blocked = ((ahead >= 0) | (ahead == WALL)) & (steps != 0)
         cost = (gaps.sqrt_() + 99 * blocked).nan_to_num_(posinf=0)  # with no target, any move will do
         actions[free] = cost.add_(self._uniform(*cost.shape), alpha=0.1).min(1).indices
         return actions
 
-    def _by_minimap(self, viewers: Tensor, minimaps: Tensor, moves: Tensor) -> Tensor:
+    def _by_minimap(self, viewers: Tensor, minimaps: Tensor, to_block: Tensor) -> Tensor:
         """Reads the minimap as an agent must: the first block at 1 or more is taken for its own."""
         battle = self.battle
         block = battle.board.block(*battle.board.position(battle.state.cell.take(viewers)))
@@ -88,10 +93,10 @@ class Hold(Random):
         present = minimaps.sum(2).round().sum(1, keepdim=True).clamp(min=1)
         shares = (minimaps.sum(1) / present).index_select(0, places // VIEW_CELLS)
         shares.scatter_add_(1, (places % VIEW_CELLS)[:, None], torch.ones_like(shares[:, :1]))
-        own = (shares >= 1).to(torch.uint8).argmax(1)
-        reader, target = ((shares > 0) & (shares != 1)).nonzero().unbind(1)
-        gaps = _squared_gaps(BLOCK_STRIDE * (self.spots[target] - self.spots[own[reader]]), moves)
-        return _least(gaps, reader, len(places)).index_select(0, place_of)
+        own = (shares >= 1).view(torch.uint8).max(1).indices
+        reader, target = _places((shares > 0) & (shares != 1))
+        gaps = least_rows(to_block, own.index_select(0, reader) * VIEW_CELLS + target, reader, len(places))
+        return gaps.index_select(0, place_of)
 
 
 @register("rush")
@@ -106,13 +111,14 @@ def _around(occupants: Tensor, here: Tensor, offsets: Tensor) -> Tensor:
     return occupants.view(-1).index_select(0, (here[:, None] + offsets).view(-1)).view(-1, len(offsets))
 
 
+def _places(mask: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows and columns where it is true."""
+    flat = marked(mask)
+    row = flat // mask.shape[1]
+    return row, flat - row * mask.shape[1]
+
+
 def _squared_gaps(targets: Tensor, moves: Tensor) -> Tensor:
     """(T, moves), for `targets` (T, 2) and `moves` (moves, 2)."""
     targets, moves = targets.float(), moves.float()
     return torch.addmm(targets.square().sum(1, keepdim=True) + moves.square().sum(1), targets, moves.T, alpha=-2)
-
-
-def _least(gaps: Tensor, viewer: Tensor, viewers: int) -> Tensor:
-    """(viewers, moves): the least of the rows of `gaps` that belong to each, or infinity."""
-    least = gaps.new_full((viewers, gaps.shape[1]), torch.inf)
-    return least.scatter_reduce_(0, viewer[:, None].expand_as(gaps), gaps, "amin")

@@ -20,6 +20,14 @@ class Entry(NamedTuple):
     policy: Policy | None = None
     run: Path | None = None  # the directory of the run that it is the policy of
 
+    @property
+    def is_ours(self) -> bool:
+        """A policy or a bot, and no code of a user's."""
+        contestant: Any = self.contestant
+        return bool(self.policy) or (
+            isinstance(contestant, type) and issubclass(contestant, Player) and contestant.is_built_in()
+        )
+
 
 def find_player(name: str, given: Mapping[str, Any] | None = None) -> Entry:
     """`name` is a registered player, `champion`, a run, a policy file, MODULE:NAME, or one of those `given`."""

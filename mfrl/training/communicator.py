@@ -17,11 +17,9 @@ import torch.distributed as dist
 from torch import Tensor
 
 from mfrl.core.errors import InputError
+from mfrl.core.forks import START_METHOD
 from mfrl.core.parts import import_plugins
 from mfrl.training import signals
-
-# A fork starts at once, where a new interpreter would spend seconds importing torch.
-START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 
 def launched_ranks() -> int:

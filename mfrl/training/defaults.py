@@ -4,11 +4,11 @@ import math
 import os
 from typing import NamedTuple
 
-import joblib
 import torch
 
 import mfrl.envs
 from mfrl.core.errors import InputError
+from mfrl.core.forks import LARGE_WORLD, usable_cores
 from mfrl.core.machine import choose_device, free_memory, has_fast_bfloat16, require_memory
 from mfrl.envs.observers import Observer
 from mfrl.envs.worlds import Worlds
@@ -20,7 +20,6 @@ from mfrl.training.opponents import unused_self_play_keys
 
 LEFT_TO_THE_MACHINE = ("device", "workers", "threads", "worlds", "batch_size", "memory_mb", "precision", "compile")
 MOST_WORKERS = 8  # beyond this, averaging gradients only makes the batch larger
-LARGE_WORLD = 50_000  # agents; one process with threads then saves a copy of it per core
 SMALL_BATCH, SMALL_MODEL = 64, 50_000
 H100_PROCESSORS, AMPLE_GPU_BYTES = 132, 24e9
 SMALL_BUDGET = 20e6  # agent-steps, up to which a GPU has the CPU's sizes
@@ -92,7 +91,7 @@ def _suited(config: TrainConfig, trial: Trial, agents: int) -> TrainConfig:
     on_gpu = device.type == "cuda"
     sizes = _for_the_card(config, trial, agents) if on_gpu else _for_the_cpu(config, trial)
 
-    cores = min(joblib.cpu_count(only_physical_cores=True), torch.get_num_threads())
+    cores = usable_cores()
     workers = launched_ranks() or config.workers or (1 if on_gpu or agents > LARGE_WORLD else min(cores, MOST_WORKERS))
     if launched_ranks() and config.workers not in (None, workers):
         raise InputError(f"this run has workers={config.workers}, but torchrun started {workers} processes")

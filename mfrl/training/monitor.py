@@ -82,7 +82,7 @@ class Monitor:
                     self._log(self._reporter.interim(), passed)
             if self._pictures.due and trainer.spent < 1:
                 with self._pictures:
-                    self._show_picture()
+                    self._show(self._reporter.picture())
         steps, seconds = progress.agent_steps - self._logged[0], progress.seconds - self._logged[1]
         if self._first or seconds >= LOG_SECONDS or trainer.spent >= 1:
             self._first, self._logged = False, (progress.agent_steps, progress.seconds)
@@ -107,8 +107,8 @@ class Monitor:
             self._history.add(agent_steps, report.metrics)
         self._history.write(self.run.path)
 
-    def _show_picture(self) -> None:
-        if picture := self._reporter.picture():
+    def _show(self, picture: bytes | None) -> None:
+        if picture:
             self.dashboard.picture("replay", picture, self.trainer.progress.agent_steps)
 
     def write_summary(self, results: dict[str, float] | None = None) -> None:
@@ -124,7 +124,7 @@ class Monitor:
             with torch.random.fork_rng(devices=[]), self.display.waiting("Final report") as note:
                 report = self._reporter.final(note)
                 self._log(report, [config.budget.only_steps or progress.agent_steps])
-                self._show_picture()
+                self._show(report.picture)
         self.write_summary(report.metrics)
         self.display.say(*(f"  {line}" for line in report.lines))
         self.display.say(f"Open the dashboard with: {tensorboard_command()} --logdir {path}")

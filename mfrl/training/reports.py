@@ -2,19 +2,20 @@
 
 import io
 import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
+from numpy.typing import NDArray
 
+from mfrl.core.forks import side_by_side
 from mfrl.evaluation.arena import Arena, winner
 from mfrl.models.acting import Assignment, decide
 from mfrl.players.base import PLAYERS
 from mfrl.players.policy import CHAMPION, load_policy
 from mfrl.runs.film import write_gif
 from mfrl.runs.history import History
-from mfrl.training.forks import side_by_side
+from mfrl.training.communicator import launched_ranks
 from mfrl.training.metrics import Means, Window
 from mfrl.training.trainer import Trainer
 
@@ -32,6 +33,7 @@ class Report(NamedTuple):
     metrics: dict[str, float]
     note: str = ""  # for the progress display
     lines: tuple[str, ...] = ()  # for the end of the run
+    picture: bytes | None = None  # the final report's
 
 
 def allowance(trainer: Trainer) -> float:
@@ -65,7 +67,7 @@ class AgainstPlayers:
         minutes = self.trainer.config.budget.minutes
         if minutes and self._longest(games) > max(FINAL_SHARE * 60 * minutes, FINAL_SECONDS):
             return Report({})  # it would take the run past its budget
-        return self._play(games)
+        return self._scored(games, (match() for match in self._matches(games)))
 
     def _longest(self, games: dict[str, int]) -> float:
         """The seconds that the policy would need if every game lasted to its limit."""
@@ -77,18 +79,18 @@ class AgainstPlayers:
         if trainer.config.budget.minutes:  # a slow network plays fewer, to keep to the budget
             share = allowance(trainer) / max(self._longest(games), allowance(trainer))
             games = {name: 2 * max(int(share * count / 2), 1) for name, count in games.items()}
-        return self._play(games, note, trainer.config.workers or 1)
+        processes = 1 if launched_ranks() else trainer.config.workers or 1  # the other workers have nothing left to do
+        with side_by_side([*self._matches(games), self.picture], processes) as results:
+            return self._scored(games, results, note)._replace(picture=next(results))
 
-    def _play(self, games: dict[str, int], note: Note = lambda _: None, processes: int = 1) -> Report:
+    def _matches(self, games: dict[str, int]) -> list[Callable[[], NDArray]]:
         policy, start = self.trainer.policy().join, FIRST_START * (1 + self.trainer.config.seed % 2**20)
         start += self.trainer.progress.updates
+        return [self.arena.job(policy, self.opponents[name], count, start) for name, count in games.items()]
+
+    def _scored(self, games: dict[str, int], played: Iterator[NDArray], note: Note = lambda _: None) -> Report:
         metrics: dict[str, float] = {}
         lines = []
-
-        def match(name: str) -> list[list[int]]:
-            return self.arena.match(policy, self.opponents[name], games[name], start).tolist()
-
-        played = side_by_side([partial(match, name) for name in games], processes)
         for name, count in games.items():
             note(f"{count} games against {name}")
             survivors = torch.tensor(next(played))
@@ -98,7 +100,6 @@ class AgainstPlayers:
             figures |= {"survivors": own, "survivors_of_bot": other}
             metrics |= {f"{figure}/{name}": value for figure, value in figures.items()}
             lines.append(f"against {name + ':':10}won {wins:2} of {count}, with {own:.1f} survivors to {other:.1f}")
-        played.close()
         return Report(metrics, f"lead {metrics[f'lead/{self.yardstick}']:+.0f} v {self.yardstick}", tuple(lines))
 
     def picture(self) -> bytes | None:
@@ -143,7 +144,7 @@ class OwnMetrics:
             if step >= 0:
                 means.add(worlds.metrics() or {"play/reward_per_step": (reward.sum(), acting.sum())})
             worlds.restart(worlds.finished.clone())
-        return self._report(training | Window(means, from_start=True).read())
+        return self._report(training | Window(means, from_start=True).read())._replace(picture=self.picture())
 
     def _report(self, means: dict[str, float]) -> Report:
         metrics = {name.removeprefix("play/"): value for name, value in means.items()} | self._q_error()

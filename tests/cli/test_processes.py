@@ -173,8 +173,8 @@ mfrl.train(workers=2, threads=2, steps=1, device="cpu", final_cycles=1, run_dir=
 
 
 def test_the_forks_of_a_final_report_end_when_the_run_is_killed():
-    script = "import time; from mfrl.training.forks import side_by_side as run; "
-    script += "list(run([lambda: (print(flush=True), time.sleep(600))] * 2, 2))"
+    script = "import time; from mfrl.core.forks import side_by_side as run; "
+    script += "jobs = run([lambda: (print(flush=True), time.sleep(600))] * 2, 2); list(jobs.__enter__())"
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
         parent.stdout.readline()
         parent.kill()
