@@ -48,7 +48,7 @@ def main() -> None:
     if command not in COMMANDS:
         sys.exit(f"mfrl: unknown command {command!r}; the commands are {', '.join(COMMANDS)}")
     # Looking for garbage among the libraries' objects, as they load and again at the exit, would take a second.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra hands its errors on
     with _one_line_errors(), _outliving_the_terminal(ignore_hangup=command not in ("train", "exploit")):

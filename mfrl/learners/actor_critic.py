@@ -14,6 +14,7 @@ from mfrl.envs.observers import Inputs, Spec
 from mfrl.learners.base import Learner, explained_variance
 from mfrl.learners.buffer import Job, StepBuffer
 from mfrl.models.affine import Affine
+from mfrl.models.mean_fields import joined
 from mfrl.models.mirror import mirror_step
 from mfrl.models.model import Estimates, Model, head
 from mfrl.models.per_step import once_per_step
@@ -43,6 +44,7 @@ class ActorCriticModel(Model):
         super().__init__(spec, algo, network, precision)
         self.duel = head(self.critic.size, 1 + self.distribution.finite * (algo.critic == "q"))
         self.actor = head(self.network.size, spec.actions)
+        self._widths = [spec.actions, self.duel.out_features]
 
     def acts_on_field(self, algo: Any) -> bool:
         return self.mean_field.is_for_actor if algo.field_in_actor is None else algo.field_in_actor
@@ -51,15 +53,18 @@ class ActorCriticModel(Model):
         return algo.least_discount
 
     @once_per_step
-    def _both_heads(self) -> Affine:
-        return Affine(torch.cat([self.actor.weight, self.duel.weight]), torch.cat([self.actor.bias, self.duel.bias]))
+    def _heads(self) -> list[Affine]:
+        """One for both, if they read the same."""
+        groups = [[self.actor], [self.duel]] if self.field_is_late or self.critic else [[self.actor, self.duel]]
+        return [
+            Affine(*(joined([getattr(each, name) for each in own], 0) for name in ("weight", "bias"))) for own in groups
+        ]
 
     def forward(self, inputs: Inputs) -> Estimates:
         for_actor, for_critic, scores = self.encode(inputs)
-        if for_actor is for_critic:
-            logits, duel = self._both_heads()(for_actor).split([self.spec.actions, self.duel.out_features], 1)
-        else:
-            logits, duel = self.actor(for_actor), self.duel(for_critic)
+        first, *second = self._heads()
+        logits = first(for_actor)
+        logits, duel = (logits, second[0](for_critic)) if second else logits.split_with_sizes(self._widths, 1)
         log_policy, policy = self.distribution(logits if scores is None else logits + scores, inputs.action_mask)
         return Estimates(log_policy, policy, duel[:, 0], duel[:, 1:] if duel.shape[1] > 1 else None)
 

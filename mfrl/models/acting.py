@@ -12,7 +12,7 @@ from mfrl.envs.observers import Inputs, Neighbourhood, Observation
 from mfrl.models.mean_fields import joined
 from mfrl.models.model import Estimates, Model
 from mfrl.models.noise import Random, uniform
-from mfrl.models.per_step import unchanged_weights
+from mfrl.models.per_step import Kept, unchanged_weights
 
 CHUNK = {"cpu": 2**12, "cuda": 2**20}  # rows per pass through a model, which bounds memory
 ROW_STEP = 32
@@ -45,27 +45,30 @@ class Decision(NamedTuple):
     passes: list[list[Pass]]  # by assignment
 
 
-@torch.no_grad()
-@unchanged_weights()
-def decide(observation: Observation, assignments: Sequence[Assignment], alive: Tensor, random: Random) -> Decision:
+def decide(
+    observation: Observation, assignments: Sequence[Assignment], alive: Tensor, random: Random, kept: Kept | None = None
+) -> Decision:
     """Each living agent goes through its model once, and sees what the waves before its own have chosen.
 
     With iterations in place of waves, all choose at once, and then again on those choices. The last ones count.
+    A caller whose weights never change gives the same `kept` each time.
     """
     plan = assignments[0].model.neighbourhood or AT_ONCE
     order = torch.zeros_like(alive, dtype=torch.int64) if plan.waves > 1 else None
     queues = [_waves(_queue(assignment.slots, alive, order, random), plan.waves) for assignment in assignments]
-    for turn in range(plan.iterations * plan.waves):
-        wave = turn % plan.waves
-        if wave == 0:
+    # Inference saves a fifth of a small operation, but a user's part could not learn from a tensor that it kept.
+    is_inference = not alive.is_cuda and all(model.is_built_in for model, _ in assignments)
+    with torch.inference_mode(is_inference), torch.no_grad(), unchanged_weights({} if kept is None else kept):
+        for iteration in range(1, plan.iterations + 1):
             passes: list[list[Pass]] = [[] for _ in assignments]
-        latest = []
-        for (model, _), queue, own in zip(assignments, queues, passes, strict=True):
-            for rows in queue[wave]:
-                latest.append(_choose(model, observation, rows, wave, random))
-                own.append(latest[-1])
-        for made in latest if turn + 1 < plan.iterations * plan.waves else ():
-            observation.announce(made.rows, made.choice)
+            for wave in range(plan.waves):
+                latest = []
+                for (model, _), queue, own in zip(assignments, queues, passes, strict=True):
+                    for rows in queue[wave]:
+                        latest.append(_choose(model, observation, rows, wave, random))
+                        own.append(latest[-1])
+                for made in latest if iteration < plan.iterations or wave + 1 < plan.waves else ():
+                    observation.announce(made.rows, made.choice)
     choices = assignments[0].model.distribution.blank(alive.numel(), alive.device)
     for own in filter(None, passes):
         choices.index_copy_(0, joined([made.rows for made in own], 0), joined([made.choice for made in own], 0))
@@ -75,7 +78,7 @@ def decide(observation: Observation, assignments: Sequence[Assignment], alive: T
 def _queue(slots: Tensor, alive: Tensor, order: Tensor | None, random: Random) -> Tensor:
     """Those who choose. With `order`, they are shuffled, and their places are noted there."""
     # The CPU skips the dead. A GPU does not, so that shapes stay fixed and the host need not wait.
-    rows = slots if alive.is_cuda else slots.masked_select(alive.reshape(-1).index_select(0, slots))
+    rows = slots if alive.is_cuda else slots.index_select(0, marked(alive.reshape(-1).index_select(0, slots)))
     if order is not None:
         if isinstance(random, torch.Generator):
             rows = rows.index_select(0, torch.randperm(len(rows), generator=random, device=rows.device))

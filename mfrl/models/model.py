@@ -85,6 +85,9 @@ class Model(nn.Module, ABC):
         self.distribution = distribution_for(spec)
         self.observations = ObservationNormaliser(spec) if algo.normalise else None
         self.rewards = RewardNormaliser(algo.discount, self.least_discount(algo)) if algo.normalise else None
+        self.is_built_in = all(
+            type(part).__module__.startswith("mfrl.") for part in (self, self.mean_field, self.network)
+        )
         # The built-in mean fields do not read the observation.
         self._takes_stored = not algo.normalise and self.mean_field.is_built_in() and self.network.absorb_scale()
 

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 import torch
 
 Result = TypeVar("Result")
-_kept: ContextVar[dict[Any, Any] | None] = ContextVar("kept", default=None)
+Kept = dict[Any, Any]
+_kept: ContextVar[Kept | None] = ContextVar("kept", default=None)
 
 
 @contextmanager
-def unchanged_weights() -> Iterator[None]:
-    """Within this, the results are kept."""
-    token = _kept.set({})
+def unchanged_weights(kept: Kept) -> Iterator[None]:
+    """Within this, the results are taken from `kept`, or put there."""
+    token = _kept.set(kept)
     try:
         yield
     finally:

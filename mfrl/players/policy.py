@@ -18,6 +18,7 @@ from mfrl.envs.worlds import ENVIRONMENTS, RemoteGame, Worlds
 from mfrl.learners.base import LEARNERS, LearnerSettings, NetworkSettings
 from mfrl.models.acting import Assignment, decide
 from mfrl.models.model import Model
+from mfrl.models.per_step import Kept
 from mfrl.players.base import Player
 from mfrl.runs import format1, format2
 from mfrl.runs.directory import POLICY, is_meant_as_name
@@ -94,14 +95,14 @@ class Policy:
         """A battle policy needs `map_size`. One trained on a user's PettingZoo environment needs that `env`."""
         given = {"map_size": map_size, "env": env, "neighbours": self.neighbours}
         self._game = self.environment.remote(self.description.trained_in, self.neighbourhood, **given)
-        self._models = self.models(self._game.observer.spec)
+        self._choose = partial(_play, self.models(self._game.observer.spec), {}, self._random)
         if seed is not None:
             self._random.manual_seed(seed)
 
     def __call__(self, observations: Mapping[str, NDArray], infos: Mapping | None = None) -> dict[str, int]:
         if self._game is None:
             raise InputError("call policy.reset(...) before each game, or for batched worlds use policy.player(worlds)")
-        return self._game.act(observations, infos or {}, partial(_play, self._models, self._random))
+        return self._game.act(observations, infos or {}, self._choose)
 
 
 class PolicyPlayer(Player):
@@ -117,15 +118,19 @@ class PolicyPlayer(Player):
         self.observer = worlds.observer(policy.neighbourhood, described.trained_in)
         self.models = [model.to(worlds.device) for model in policy.models(self.observer.spec)]
         self.reads_worlds_view, self.sees_rewards = False, self.observer.shows_rewards
-        self.working_bytes = self.observer.working_bytes
+        self.working_bytes, self._kept = self.observer.working_bytes, Kept()
 
     def act(self, mine: Tensor) -> Tensor:
-        return _play(self.models, self.random, self.observer.observe(self.worlds, mine), mine, self.worlds.team)
+        return _play(
+            self.models, self._kept, self.random, self.observer.observe(self.worlds, mine), mine, self.worlds.team
+        )
 
 
-def _play(models: list[Model], random: torch.Generator, observation: Observation, mine: Tensor, team: Tensor) -> Tensor:
+def _play(
+    models: list[Model], kept: Kept, random: torch.Generator, observation: Observation, mine: Tensor, team: Tensor
+) -> Tensor:
     masks = [mine] if len(models) == 1 else [mine & (team == index) for index in range(len(models))]
-    return decide(observation, list(map(Assignment.of, models, masks)), mine, random).actions
+    return decide(observation, list(map(Assignment.of, models, masks)), mine, random, kept).actions
 
 
 def load_policy(run: str | Path) -> Policy:
