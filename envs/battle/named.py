@@ -26,6 +26,7 @@ class NamedBattle:
         self.minimap, self.extra = (bool(options.get(key, getattr(battle.settings, key))) for key in VIEW_OPTIONS)
         self._counts = battle.action_counts.tolist()
         self._channels = [channel_count(battle.board, self.minimap, self.extra, count) for count in self._counts]
+        self._has_narrower = len(set(self._channels)) > 1
 
     def cycles(self) -> list[int]:
         return self.battle.state.cycle.tolist()
@@ -38,10 +39,12 @@ class NamedBattle:
         return arrays.tensor(self.battle.views.of(arrays.native(slots), self.minimap, self.extra))
 
     def observations(self, world: int, agents: list[int]) -> dict[Any, Any]:
-        views = self.stacked(torch.tensor(agents, device=self.battle.device) + world * len(self.names)).cpu().numpy()
-        return {
-            self.names[agent]: view[..., : self._channels[agent]] for agent, view in zip(agents, views, strict=True)
-        }
+        views: Any = (
+            self.stacked(torch.tensor(agents, device=self.battle.device) + world * len(self.names)).cpu().numpy()
+        )
+        if self._has_narrower:
+            views = [view[..., : self._channels[agent]] for agent, view in zip(agents, views, strict=True)]
+        return {self.names[agent]: view for agent, view in zip(agents, views, strict=True)}
 
     def choices(self, agents: list[int], actions: list[Any]) -> NDArray:
         pairs = zip(agents, actions, strict=True)

@@ -3,6 +3,7 @@
 import io
 import json
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from mfrl.core.composition import Request
+from mfrl.core.forks import processes_for, side_by_side
 from mfrl.core.jit import jit
 from mfrl.core.machine import choose_device
 from mfrl.core.settings import Seed, Settings, parse
@@ -41,28 +43,32 @@ class SweepSettings(Settings):
 def run(request: Request) -> None:
     values = request.values
     settings = parse(SweepSettings, values)
-    choose_device(settings.device)
+    on_the_cpu = choose_device(settings.device).type == "cpu"
     with RunDirectory.create(settings.run_dir, PLOT) as directory:
         directory.write_config(values)
         print(f"temperature {LABELS[settings.algo]:>8}  Metropolis  Onsager", flush=True)
-        points = []
-        for temperature in sorted(set(settings.temperatures)):
-            learned = _learn(settings, temperature, directory.path / f"temperature-{temperature}")
-            simulated = metropolis(settings.size, temperature, settings.sweeps, settings.seed)
-            exact = float(onsager(temperature))
-            points.append({"temperature": temperature, "learned": learned, "metropolis": simulated, "onsager": exact})
-            print(f"{temperature:11g} {learned:8.3f} {simulated:11.3f} {exact:8.3f}", flush=True)
+        points, temperatures = [], sorted(set(settings.temperatures))
+        jobs = [partial(_point, settings, each, directory.path / f"temperature-{each}") for each in temperatures]
+        with side_by_side(jobs, processes_for(request.in_sweep) if on_the_cpu else 1) as results:
+            for point in results:
+                points.append(point)
+                print("{temperature:11g} {learned:8.3f} {metropolis:11.3f} {onsager:8.3f}".format(**point), flush=True)
         directory.write_json(SUMMARY, {"points": points})
-        with replacing(directory.path / PLOT) as partial:
-            draw(points, settings).savefig(partial, dpi=130)
+        with replacing(directory.path / PLOT) as unfinished:
+            draw(points, settings).savefig(unfinished, dpi=130)
     print(f"Wrote {directory.path / PLOT}")
 
 
-def _learn(settings: SweepSettings, temperature: float, path: Path) -> float:
+def _point(settings: SweepSettings, temperature: float, path: Path) -> dict[str, float]:
     keys = settings.model_dump(include={"algo", "cycles", "final_cycles", "seed", "device"})
     with redirect_stdout(io.StringIO()):  # the table is the progress display
         train("ising", f"env.size={settings.size}", f"env.temperature={temperature}", run_dir=path, **keys)
-    return json.loads((path / SUMMARY).read_text())["order_parameter"]
+    return {
+        "temperature": temperature,
+        "learned": json.loads((path / SUMMARY).read_text())["order_parameter"],
+        "metropolis": metropolis(settings.size, temperature, settings.sweeps, settings.seed),
+        "onsager": float(onsager(temperature)),
+    }
 
 
 def onsager(temperature: ArrayLike) -> NDArray:

@@ -24,6 +24,11 @@ def usable_cores() -> int:
     return min(joblib.cpu_count(only_physical_cores=True), torch.get_num_threads())
 
 
+def processes_for(in_sweep: bool) -> int:
+    """Of a command. In a sweep, the launcher decides what runs side by side."""
+    return 1 if in_sweep else min(usable_cores(), MOST_PROCESSES)
+
+
 @contextmanager
 def side_by_side(jobs: Sequence[Callable[[], Any]], processes: int) -> Iterator[Iterator[Any]]:
     """Their results, in order. With forks they start at once, and else each runs when its result is asked for."""

@@ -14,10 +14,10 @@ from mfrl.envs.observers import Inputs, Spec
 from mfrl.learners.base import Learner, explained_variance
 from mfrl.learners.buffer import Job, StepBuffer
 from mfrl.models.affine import Affine
+from mfrl.models.kept import kept_while_acting
 from mfrl.models.mean_fields import joined
 from mfrl.models.mirror import mirror_step
 from mfrl.models.model import Estimates, Model, head
-from mfrl.models.per_step import once_per_step
 
 LARGEST_LOG_RATIO = 20  # a narrow Gaussian that has moved would otherwise overflow
 LEAST_SPREAD = 0.1  # of normalised advantages. Less is the critic's noise between rare rewards, not to be blown up
@@ -52,12 +52,12 @@ class ActorCriticModel(Model):
     def least_discount(self, algo: Any) -> float | None:
         return algo.least_discount
 
-    @once_per_step
+    @kept_while_acting
     def _heads(self) -> list[Affine]:
         """One for both, if they read the same."""
         groups = [[self.actor], [self.duel]] if self.field_is_late or self.critic else [[self.actor, self.duel]]
         return [
-            Affine(*(joined([getattr(each, name) for each in own], 0) for name in ("weight", "bias"))) for own in groups
+            Affine(joined([each.weight for each in own], 0), joined([each.bias for each in own], 0)) for own in groups
         ]
 
     def forward(self, inputs: Inputs) -> Estimates:

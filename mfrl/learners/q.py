@@ -16,8 +16,8 @@ from mfrl.learners.base import Learner, explained_variance
 from mfrl.learners.buffer import Job, StepBuffer
 from mfrl.models.affine import Affine
 from mfrl.models.distributions import masked_softmax
+from mfrl.models.kept import kept_while_acting
 from mfrl.models.model import Estimates, Model, head
-from mfrl.models.per_step import once_per_step
 from mfrl.models.weights import Weights
 
 GLIMPSE = 256  # rows of a batch, which are enough for the dashboard's entropy
@@ -47,7 +47,7 @@ class QModel(Model):
         shift = torch.tensor([[1 / self.distribution.parts, *[-1 / spec.actions] * spec.actions]])
         self.register_buffer("shift", shift, persistent=False)
 
-    @once_per_step
+    @kept_while_acting
     def _head(self) -> Affine:
         """Q is the base, plus each advantage less their mean. That is linear, so it is done to the weights."""
         weight, bias = (each[1:] + self.shift @ each for each in (self.duel.weight, self.duel.bias))

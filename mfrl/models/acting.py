@@ -9,10 +9,10 @@ from torch import Tensor
 
 from mfrl.core.rows import marked
 from mfrl.envs.observers import Inputs, Neighbourhood, Observation
+from mfrl.models.kept import Kept, unchanged_weights
 from mfrl.models.mean_fields import joined
 from mfrl.models.model import Estimates, Model
 from mfrl.models.noise import Random, uniform
-from mfrl.models.per_step import Kept, unchanged_weights
 
 CHUNK = {"cpu": 2**12, "cuda": 2**20}  # rows per pass through a model, which bounds memory
 ROW_STEP = 32
@@ -51,7 +51,7 @@ def decide(
     """Each living agent goes through its model once, and sees what the waves before its own have chosen.
 
     With iterations in place of waves, all choose at once, and then again on those choices. The last ones count.
-    A caller whose weights never change gives the same `kept` each time.
+    Give the same `kept` for as long as the weights do not change.
     """
     plan = assignments[0].model.neighbourhood or AT_ONCE
     order = torch.zeros_like(alive, dtype=torch.int64) if plan.waves > 1 else None

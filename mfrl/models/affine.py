@@ -20,7 +20,7 @@ MOST_THREADS, FEW_ROWS = 2, 1024  # so it is with many threads, given the rows t
 
 
 class Affine:
-    """`weight` is (N, K), as it stands now. Build one for each use, or with `once_per_step`."""
+    """`weight` is (N, K), as it stands now. Build one for each use, or with `kept_while_acting`."""
 
     def __init__(self, weight: Tensor, bias: Tensor, rectify: bool = False) -> None:
         device = weight.device.type

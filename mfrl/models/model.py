@@ -12,10 +12,10 @@ from mfrl.core.errors import InputError
 from mfrl.core.rows import looked_up
 from mfrl.envs.observers import MOST_HITS, Inputs, Neighbourhood, Spec
 from mfrl.models.distributions import distribution_for
+from mfrl.models.kept import kept_while_acting
 from mfrl.models.mean_fields import MEAN_FIELDS, Field
 from mfrl.models.networks import NETWORKS, Layers
 from mfrl.models.normalisers import ObservationNormaliser, RewardNormaliser
-from mfrl.models.per_step import once_per_step
 
 
 class Estimates(NamedTuple):
@@ -53,7 +53,7 @@ class AttackScorer(nn.Module):
         entries = nn.functional.one_hot(torch.stack([needed, (needed - promised).clamp(min=0)], 1))
         self.register_buffer("terms", self.GAIN * entries.flatten(1).float(), persistent=False)
 
-    @once_per_step
+    @kept_while_acting
     def _scores(self) -> Tensor:
         """By the hits promised, and then by those needed."""
         return self.terms @ self.tables.view(-1)

@@ -15,8 +15,8 @@ from mfrl.core.parts import Part, Registry, register
 from mfrl.core.settings import Settings as BaseSettings
 from mfrl.envs.observers import Spec
 from mfrl.models.affine import Affine
+from mfrl.models.kept import kept_while_acting
 from mfrl.models.mean_fields import joined
-from mfrl.models.per_step import once_per_step
 
 NETWORKS: Registry["Network"] = Registry("network", "network.kind")
 LARGEST_MAP = 16  # pixels a side that dense layers take directly
@@ -58,7 +58,7 @@ class Layers(nn.Sequential):
         self._linear: list[Any] = [*self][::2]
         self.register_buffer("input_scale", None, persistent=False)
 
-    @once_per_step
+    @kept_while_acting
     def _affines(self) -> list[Affine]:
         weights = [layer.weight for layer in self._linear]
         if self.input_scale is not None:

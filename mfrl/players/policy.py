@@ -17,8 +17,8 @@ from mfrl.envs.observers import Observation, Spec
 from mfrl.envs.worlds import ENVIRONMENTS, RemoteGame, Worlds
 from mfrl.learners.base import LEARNERS, LearnerSettings, NetworkSettings
 from mfrl.models.acting import Assignment, decide
+from mfrl.models.kept import Kept
 from mfrl.models.model import Model
-from mfrl.models.per_step import Kept
 from mfrl.players.base import Player
 from mfrl.runs import format1, format2
 from mfrl.runs.directory import POLICY, is_meant_as_name

@@ -1,6 +1,7 @@
 """Plays the worlds under the learners' models, and fills their buffers."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from mfrl.envs.observers import Observer
 from mfrl.envs.worlds import Worlds
 from mfrl.learners.base import Learner
 from mfrl.models.acting import Assignment, decide
+from mfrl.models.kept import Kept
 from mfrl.models.noise import Predrawn, Random
 from mfrl.training.metrics import GamesInPlay, Means, Stopwatch
 from mfrl.training.opponents import OpponentPool
@@ -43,7 +45,7 @@ class Actor:
         On the CPU, where asking costs nothing, it stops once the first two are enough.
         """
         if not self._graph:
-            return self._play(steps, self.step, is_enough)[:-1]
+            return self._play(steps, partial(self.step, kept=Kept()), is_enough)[:-1]
         live = [*self.worlds.state_dict().values(), *self.games.state().values(), *self.means.tensors()]
         live += [learner.buffer.added for learner in self.learners]
         before, cycles, random = [tensor.clone() for tensor in live], self.cycles, self.random.get_state()
@@ -53,7 +55,7 @@ class Actor:
                 tensor.copy_(saved)
             self.cycles = cycles
             self.random.set_state(random)
-            *counts, _ = self._play(steps, lambda: self.step(hurried=False), is_enough)
+            *counts, _ = self._play(steps, partial(self.step, hurried=False), is_enough)
         return counts
 
     def _play(self, steps: int, step: Callable[[], None], is_enough: Callable[[int, int], bool]) -> list[int]:
@@ -67,12 +69,12 @@ class Actor:
         with self.stopwatch("act"):
             return torch.stack([self._acted.sum(), self._ended, *fresh, self._doubt.long()]).tolist()
 
-    def step(self, hurried: bool = True) -> None:
+    def step(self, hurried: bool = True, kept: Kept | None = None) -> None:
         self.cycles += 1
         for learner in self.learners:
             learner.buffer.advance()
         if not self._graph:
-            self._step(self.random)
+            self._step(self.random, kept)
             return
         self._predrawn.draw()
         if not hurried:
@@ -81,13 +83,13 @@ class Actor:
         with self.worlds.hurried(self._doubt):
             self._graph.run(lambda: self._step(self._predrawn))
 
-    def _step(self, random: Random) -> None:
+    def _step(self, random: Random, kept: Kept | None = None) -> None:
         """A finished world sits out one step before it restarts, so that its last state is stored and valued."""
         worlds = self.worlds
         acting, finished, age = worlds.acting, worlds.finished.clone(), self.games.length[:, None].clone()
         with self.stopwatch("act"):
             observation = self.observer.observe(worlds)
-            decision = decide(observation, self.assignments + self.opponents.assignments(), worlds.alive, random)
+            decision = decide(observation, self.assignments + self.opponents.assignments(), worlds.alive, random, kept)
             actions = self.opponents.with_rivals(decision.actions, acting)
         with self.stopwatch("worlds"):
             reward, terminated = worlds.play(actions, decision.order)

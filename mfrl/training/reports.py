@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from mfrl.core.forks import side_by_side
 from mfrl.evaluation.arena import Arena, winner
 from mfrl.models.acting import Assignment, decide
+from mfrl.models.kept import Kept
 from mfrl.players.base import PLAYERS
 from mfrl.players.policy import CHAMPION, load_policy
 from mfrl.runs.film import write_gif
@@ -132,6 +133,7 @@ class OwnMetrics:
         random, deadline = torch.Generator(worlds.device).manual_seed(0), time.perf_counter() + allowance(trainer)
         teams = worlds.team.expand_as(worlds.alive) * (len(trainer.learners) > 1)
         assignments = [Assignment.of(learner.model, teams == team) for team, learner in enumerate(trainer.learners)]
+        kept = Kept()
         training = self.interim().metrics  # for a metric that waits for the end of a game, if none ends in time
         for step in range(-worlds.begin_measuring(), cycles + EXTRA_CYCLES):
             may_stop = step >= cycles or (worlds.is_pettingzoo and step > 0)  # whose steps can be of any slowness
@@ -139,7 +141,7 @@ class OwnMetrics:
                 break
             note(f"step {max(step, 0):,} of the final policy")
             acting = worlds.acting
-            decision = decide(trainer.observer.observe(worlds), assignments, worlds.alive, random)
+            decision = decide(trainer.observer.observe(worlds), assignments, worlds.alive, random, kept)
             reward, _ = worlds.play(decision.actions, decision.order)
             if step >= 0:
                 means.add(worlds.metrics() or {"play/reward_per_step": (reward.sum(), acting.sum())})

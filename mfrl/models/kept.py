@@ -1,4 +1,4 @@
-"""What follows from a model's weights alone is worked out once for all the waves of a step."""
+"""What follows from a model's weights alone is worked out once, and not again for each wave and step."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,7 +23,7 @@ def unchanged_weights(kept: Kept) -> Iterator[None]:
         _kept.reset(token)
 
 
-def once_per_step(method: Callable[[Any], Result]) -> Callable[[Any], Result]:
+def kept_while_acting(method: Callable[[Any], Result]) -> Callable[[Any], Result]:
     @wraps(method)
     def remembering(module: Any) -> Result:
         kept = None if torch.compiler.is_compiling() else _kept.get()
