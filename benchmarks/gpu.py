@@ -1,6 +1,7 @@
 """On a GPU: the engine's rate, 20 seconds of each learner, a profile, and the CUDA tests.
 
 Name a policy file, such as the champion of version 0.1, and each run is scored against it.
+Any KEY=VALUE goes to the runs, as in compile=true.
 """
 
 import io
@@ -47,17 +48,19 @@ def engine_rate():
     return rate
 
 
-def training(algo, yardstick, **keys):
+def training(algo, yardstick, overrides=(), **keys):
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
-        policy = mfrl.train(algo=algo, device="cuda", minutes=SECONDS / 60, run_dir=f"{folder}/run", **keys)
+        policy = mfrl.train(
+            None, *overrides, algo=algo, device="cuda", minutes=SECONDS / 60, run_dir=f"{folder}/run", **keys
+        )
         summary = json.loads(Path(folder, "run", "summary.json").read_text())
         results = mfrl.evaluate([policy, yardstick], games=100, device="cuda", out=f"{folder}/match")
     return summary["agent_steps"] / summary["train_seconds"], results["cross_play"][algo][yardstick]["score"]
 
 
-def profile(**keys):
+def profile(overrides=(), **keys):
     """Of three iterations of a default run."""
-    trainer = assemble(plan_call(request_for("train", None, ["device=cuda"], keys)).config, Communicator())
+    trainer = assemble(plan_call(request_for("train", None, ["device=cuda", *overrides], keys)).config, Communicator())
     trainer.warm_up()
     for _ in range(2):
         trainer.iterate(time.perf_counter())
@@ -70,14 +73,15 @@ def profile(**keys):
 if __name__ == "__main__":
     if not torch.cuda.is_available():
         sys.exit("PyTorch finds no GPU")
-    yardstick = sys.argv[1] if sys.argv[1:] else "champion"
+    yardstick = next((each for each in sys.argv[1:] if "=" not in each), "champion")
+    overrides = [each for each in sys.argv[1:] if "=" in each]
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n")
     print(f"| What | Agent-steps per second | Goal on an H100 | Score against {yardstick} |\n|---|---|---|---|")
     print(f"| engine | {engine_rate() / 1e6:.0f} M | 300 M | |", flush=True)
     for algo in LEARNERS:
-        rate, score = training(algo, yardstick)
+        rate, score = training(algo, yardstick, overrides)
         print(f"| {algo}, {SECONDS} s | {rate / 1e6:.1f} M | 60 M | {score:.0%} |", flush=True)
-    print(profile(), flush=True)
+    print(profile(overrides), flush=True)
     torch.cuda.empty_cache()
     tests = [sys.executable, "-m", "pytest", "-q", "-m", "cuda", "-n", "6"]
     sys.exit(subprocess.run(tests, check=False, cwd=Path(__file__).parents[1], timeout=TEST_SECONDS).returncode)

@@ -28,13 +28,23 @@ COMMANDS = {
     "1,000 games": "evaluate players=[rush,hold] games=1000",
     "one step": "train steps=1",
     "a film": "render players=[{old}/mfac,rush] env.map_size=70 env.max_cycles=80",
+    "a large film": "render players=[{old}/mfac,rush] env.map_size=600 env.max_cycles=40 out=film.mp4",
+    "two games": "evaluate players=[{old}/mfq,hold] games=2",
+    "a tournament": "evaluate players=[{old}/mfq,{old}/mfac,rush,hold] games=100",
+    "the Ising sweep": "ising temperatures=[0.8,1.0,1.2,1.5]",
+    "the squeeze": "train env=squeeze steps=1000000",
 }
 
 
 def run(command, path="", one_core=False):
     """The seconds to its exit, its peak memory in GB, and the rate of its training."""
     with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | {"PYTHONPATH": path} | ({"OMP_NUM_THREADS": "1"} if one_core else {})
+        # 0.1 has its bytecode from pip, and a checkout must be free to write its own.
+        environment = (
+            os.environ
+            | {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": ""}
+            | ({"OMP_NUM_THREADS": "1"} if one_core else {})
+        )
         arguments, start = [sys.executable, "-m", "mfrl", *command.split()], time.perf_counter()
         with subprocess.Popen(arguments, cwd=folder, env=environment, stdout=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)

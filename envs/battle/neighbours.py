@@ -166,19 +166,18 @@ class Intentions(Neighbours):
 
     def read(self, seen: VisibleState, agents: Onlookers, notes: Notes, rows: Tensor, wave: int) -> Tensor:
         given = notes["viewer"], notes["here"], notes["claims"], self._aims, self._per_claim
-        if self.kernels.one_by_one:
+        if isinstance(self.kernels, NumbaKernels):
             out = np.full((rows.shape[0], self.tables.choices + 1), wave, np.int8)
             _each_claim(rows.numpy(), *given, out)
             return torch.from_numpy(out)
-        hits = _claims(rows[:, None], self._choices, *given)
-        return torch.constant_pad_nd(hits.round_().clamp_(max=127).to(torch.int8), (0, 1), wave)
+        return torch.constant_pad_nd(self.kernels.run_on_rows(_all_claims, rows, self._choices, *given), (0, 1), wave)
 
     def announce(self, agents: Onlookers, notes: Notes, rows: Tensor, choices: Tensor) -> None:
         given = notes["viewer"], notes["here"], notes["alive"], self._claimed, self._amounts
-        if self.kernels.one_by_one:
+        if isinstance(self.kernels, NumbaKernels):
             _each_stake(rows.numpy(), choices.numpy(), *given, notes["claims"])
         else:
-            cells, amounts = _stake(rows[:, None], choices[:, None], self._both, *given)
+            cells, amounts = self.kernels.run_on_rows(_stake, rows[:, None], choices[:, None], self._both, *given)
             notes["claims"].scatter_add_(0, cells.view(-1), amounts.view(-1))
 
 
@@ -207,6 +206,10 @@ def _claims(slot: Array, choice: Array, viewer: Array, here: Array, claims: Arra
     """For one choice of one agent, or for tensors of them."""
     own = viewer[slot]
     return claims[here[slot] + aims[own, choice]] * unit[own, choice]
+
+
+def _all_claims(slots: Tensor, choices: Tensor, *given: Tensor) -> Tensor:
+    return _claims(slots[:, None], choices, *given).round_().clamp_(max=127).to(torch.int8)
 
 
 @leaf

@@ -54,14 +54,18 @@ class TensorKernels:
         self.use_triton = board.device.type == "cuda" and triton_works(board.device)
         self.working_bytes = 0 if self.use_triton else 64 * len(board.view_offsets)  # of `sum_around`, for an agent
         self.doubt: Tensor | None = None  # see `Worlds.hurried`
-        self._prepared: Callable[[Callable], Callable] = lambda function: function
+        self._prepared: Callable[..., Callable] = lambda function, dynamic: function
 
     def compile(self) -> None:
-        self._prepared = cache(partial(torch.compile, fullgraph=True, dynamic=False))
+        self._prepared = cache(partial(torch.compile, fullgraph=True))
 
     def run(self, function: Callable, *arguments: Any) -> Any:
         """Call a function of tensors, through the compiler if `compile` asked for that."""
-        return self._prepared(function)(*arguments)
+        return self._prepared(function, dynamic=False)(*arguments)
+
+    def run_on_rows(self, function: Callable, *arguments: Any) -> Any:
+        """The same, where the number of rows differs from call to call."""
+        return self._prepared(function, dynamic=None)(*arguments)
 
     def turns(self, key: Tensor, agents: int) -> Tensor:
         """The fair turn numbers, (W, N)."""
@@ -210,12 +214,11 @@ def deaths(blows: Blows, death: Tensor) -> tuple[Tensor, Tensor]:
 
     A blow counts if its attacker is still alive, and who is alive depends on the blows that count.
     """
+    never = torch.full_like(death, NEVER)
     for _ in range(ROUNDS):
         before = death
         dealt = blows.damage * (blows.turn < death.gather(1, blows.attacker))
         total = dealt.cumsum(1)
         lethal = total - (total - dealt).gather(1, blows.first) > blows.health
-        death = torch.full_like(death, NEVER).scatter_reduce(
-            1, blows.victim, torch.where(lethal, blows.turn, NEVER), "amin"
-        )
+        death = never.scatter_reduce(1, blows.victim, torch.where(lethal, blows.turn, never), "amin")
     return death, (death == before).all()

@@ -26,6 +26,11 @@ trailing_zeros: Any = numbers.trailing_zeros
 at = np.uint64  # an unsigned index spares Numba's check for a negative one
 
 
+def on_tensors(tensor: torch.Tensor) -> bool:
+    """Whether to take a GPU's way, which torch.compile can also trace, and not a kernel's."""
+    return tensor.is_cuda or torch.compiler.is_compiling()
+
+
 # With these, one formula serves tensors on a GPU and single numbers in a kernel.
 
 

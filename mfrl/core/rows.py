@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mfrl.core.jit import at, leaf
+from mfrl.core.jit import at, leaf, on_tensors
 from mfrl.core.lanes import prefetch
 
 LINE, CACHE = 64, 2**22  # bytes
@@ -27,7 +27,7 @@ def large_zeros(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device
 
 def scattered_rows(table: Tensor, index: Tensor) -> Tensor:
     """`table[index]`, for a contiguous table that may be far larger than the cache."""
-    if not (table.is_cuda or torch.compiler.is_compiling()) and table.nbytes > CACHE:
+    if not on_tensors(table) and table.nbytes > CACHE:
         _ask_for(table.numpy().reshape(table.shape[0], -1).view(np.uint8), index.numpy())
     return table.index_select(0, index)
 
@@ -42,7 +42,7 @@ def _ask_for(table: NDArray, index: NDArray) -> None:
 
 def looked_up(table: Tensor, index: Tensor) -> Tensor:
     """`table[index]`, for a short table and `index` (B, K)."""
-    if table.is_cuda:  # its gradient would be a great many atomic additions to a few places
+    if on_tensors(table):  # its gradient would be a great many atomic additions to a few places
         return table.expand(index.shape[0], -1).gather(1, index)
     return table.index_select(0, index.reshape(-1)).view(index.shape)
 

@@ -94,6 +94,7 @@ class Learner(Part, ABC):
 
     def compile(self) -> None:
         self._compiled = torch.compile(type(self).loss, fullgraph=True, dynamic=False)
+        self.model.fused = torch.compile(type(self.model).forward, fullgraph=True)
 
     def take_statistics(self, steps: int, average: Callable[[Tensor], None]) -> None:
         """Let the model's normalisers count the newest `steps`."""

@@ -57,7 +57,7 @@ def decide(
     order = torch.zeros_like(alive, dtype=torch.int64) if plan.waves > 1 else None
     queues = [_waves(_queue(assignment.slots, alive, order, random), plan.waves) for assignment in assignments]
     # Inference saves a fifth of a small operation, but a user's part could not learn from a tensor that it kept.
-    is_inference = not alive.is_cuda and all(model.is_built_in for model, _ in assignments)
+    is_inference = not alive.is_cuda and all(model.is_built_in and not model.fused for model, _ in assignments)
     with torch.inference_mode(is_inference), torch.no_grad(), unchanged_weights({} if kept is None else kept):
         for iteration in range(1, plan.iterations + 1):
             passes: list[list[Pass]] = [[] for _ in assignments]
@@ -102,7 +102,7 @@ def _choose(model: Model, observation: Observation, rows: Tensor, wave: int, ran
     count = rows.shape[0]
     padding = -count % ROW_STEP if model.dtype == torch.bfloat16 and not rows.is_cuda else 0
     inputs = observation.inputs(torch.cat([rows, rows[-1].expand(padding)]) if padding else rows, wave)
-    estimates = model(inputs)
+    estimates = model.fused(model, inputs) if model.fused else model(inputs)
     if padding:
         inputs = Inputs(*(part[:count] for part in inputs))
         estimates = Estimates(*(part[:count] for part in estimates if part is not None))

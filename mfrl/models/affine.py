@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from mfrl.core.jit import on_tensors
 from mfrl.core.products import NO_PART, Table, gradients
 from mfrl.models.mean_fields import joined
 
@@ -26,8 +27,8 @@ class Affine:
         device = weight.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
         self.weight, self.bias, self.rectify, self.inputs = weight.to(dtype), bias.to(dtype), rectify, weight.shape[1]
-        is_small = device == "cpu" and dtype == torch.float32 and weight.numel() <= MOST_WEIGHTS
-        self._table = Table(_array(weight).T, _array(bias)) if is_small and not torch.compiler.is_compiling() else None
+        is_small = not on_tensors(weight) and dtype == torch.float32 and weight.numel() <= MOST_WEIGHTS
+        self._table = Table(_array(weight).T, _array(bias)) if is_small else None
 
     def __call__(self, *parts: Tensor) -> Tensor:
         """The `parts` of the input stand side by side."""

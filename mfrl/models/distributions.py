@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from mfrl.core.jit import kernel
+from mfrl.core.jit import kernel, on_tensors
 from mfrl.envs.observers import ActionLayout, Spec
 from mfrl.models.noise import Random, uniform
 
@@ -20,7 +20,7 @@ FIRST_DEVIATION, LOG_DEVIATIONS = 0.7, (-5, 3)  # where bounds lie at -1 and 1
 
 def masked_softmax(logits: Tensor, action_mask: Tensor) -> tuple[Tensor, Tensor]:
     """The policy's logarithm, and the policy, along the last axis."""
-    if logits.is_cuda:
+    if on_tensors(logits):
         log_policy = logits.where(action_mask, FORBIDDEN).log_softmax(-1)
         return log_policy, log_policy.exp()
     # On the CPU, where() and casts of flags take four times as long, and exp() ten times where it underflows.
@@ -31,7 +31,7 @@ def masked_softmax(logits: Tensor, action_mask: Tensor) -> tuple[Tensor, Tensor]
 def sample(policy: Tensor, random: Random) -> Tensor:
     """One action per row of `policy` (B, A). On the CPU random numbers are dear, and on a GPU short running sums."""
     if policy.is_cuda:
-        return (policy / -uniform(random, policy.device, *policy.shape).clamp_(min=1e-30).log_()).argmax(1)
+        return (policy / uniform(random, policy.device, *policy.shape).clamp_(min=1e-30).log_()).argmin(1)
     draws = uniform(random, policy.device, len(policy)).numpy()
     return torch.from_numpy(_first_past(np.ascontiguousarray(policy.numpy(force=True)), draws))
 

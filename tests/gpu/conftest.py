@@ -205,6 +205,7 @@ def plug_in(monkeypatch):
     @contextmanager
     def plugged():
         card, stream, autocast = Card(), SimpleNamespace(wait_stream=lambda _: None), torch.autocast
+        is_autocast_enabled = torch.is_autocast_enabled
         answers = {
             "is_available": lambda: True,
             "device_count": lambda: 1,
@@ -230,6 +231,8 @@ def plug_in(monkeypatch):
                 patch.setattr(torch.cuda, name, answer)
             patch.setattr(torch, "Generator", Generator)
             patch.setattr(torch, "autocast", lambda _, *rest, **options: autocast("cpu", *rest, **options))
+            patch.setattr(torch, "is_autocast_enabled", lambda *_: is_autocast_enabled("cpu"))
+            patch.setattr(torch, "get_autocast_dtype", lambda _: torch.bfloat16)
             patch.setattr(tensor_kernels, "triton_works", lambda _: False)
             stack.callback(machine._fault.cache_clear)
             stack.enter_context(Calls(card))
