@@ -26,6 +26,7 @@ TRAINING = [
 COMMANDS = {
     "a million agents": "evaluate players=[{old}/mfq,{old}/mfac] games=1 env.map_size=3540 env.max_cycles=20",
     "1,000 games": "evaluate players=[rush,hold] games=1000",
+    "one step, with 0.1's final games": "train steps=1",
     "one step": "train steps=1",
     "a film": "render players=[{old}/mfac,rush] env.map_size=70 env.max_cycles=80",
     "a large film": "render players=[{old}/mfac,rush] env.map_size=600 env.max_cycles=40 out=film.mp4",
@@ -33,6 +34,9 @@ COMMANDS = {
     "a tournament": "evaluate players=[{old}/mfq,{old}/mfac,rush,hold] games=100",
     "the Ising sweep": "ising temperatures=[0.8,1.0,1.2,1.5]",
     "the squeeze": "train env=squeeze steps=1000000",
+}
+ONLY_NOW = {
+    "one step, with 0.1's final games": f"plugins=[{Path(__file__).resolve().with_name('without_champion.py')}]"
 }
 
 
@@ -78,7 +82,8 @@ def main():
             )
         print("\n| Command | 0.1 | Now | Ratio | Memory now |\n" + "|---" * 5 + "|")
         for name, command in COMMANDS.items():
-            (then, now), (_, memory), _ = in_turns(*[f"{command.format(old=old)} device=cpu"] * 2)
+            line = f"{command.format(old=old)} device=cpu"
+            (then, now), (_, memory), _ = in_turns(line, f"{line} {ONLY_NOW.get(name, '')}")
             print(f"| {name} | {then:.1f} s | {now:.1f} s | {then / now:.2f} | {memory:.2f} GB |", flush=True)
 
 

@@ -58,7 +58,7 @@ class VisibleState(NamedTuple):
     health: Tensor  # float32 (W, N), as a share of full health
     action: Tensor  # int64 (W, N), the last one
     minimaps: Tensor  # float32 (W, G, 169)
-    full_views: Tensor | None  # (W, N, 13, 13, C), with the minimap and extra features, if they were asked for
+    full_views: Tensor | None  # (W, N, F), as `Views.flat` gives them, if they were asked for
 
 
 class Board:

@@ -188,10 +188,11 @@ class Battle(Worlds):
     def minimaps(self) -> Tensor:
         return self.arrays.tensor(self.kernels.run(self.views.minimaps))
 
-    def visible_state(self, full_views: bool) -> VisibleState:
-        state = self.state
+    def visible_state(self, full_views: bool, among: Tensor | None = None) -> VisibleState:
+        state, arrays = self.state, self.arrays
         health = state.health / self.board.full_health[self.group]
-        views = self.arrays.tensor(self.views.everyone(minimap=True, extra=True)) if full_views else None
+        viewers = state.alive if among is None or not full_views else state.alive & among
+        views = arrays.tensor(self.views.flat(arrays.native(viewers))) if full_views else None
         return VisibleState(state.cell, state.alive, self.group, health, state.action, self.minimaps(), views)
 
     def observer(

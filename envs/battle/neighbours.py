@@ -11,7 +11,7 @@ from numba.extending import register_jitable
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from mfrl.core.jit import at, leaf
+from mfrl.core.jit import at, leaf, unsigned
 from mfrl.envs.battle.arrays import Array
 from mfrl.envs.battle.board import Onlookers, VisibleState, blank_sums
 from mfrl.envs.battle.egocentric import FRAMES, HEALTH_LEVELS, UNIT, EgocentricTables, index_in, turned
@@ -202,14 +202,13 @@ def _each_stake(
 
 
 @register_jitable
-def _claims(slot: Array, choice: Array, viewer: Array, here: Array, claims: Array, aims: Array, unit: Array) -> Array:
+def _claims(own: Array, here: Array, choice: Array, claims: Array, aims: Array, unit: Array) -> Array:
     """For one choice of one agent, or for tensors of them."""
-    own = viewer[slot]
-    return claims[here[slot] + aims[own, choice]] * unit[own, choice]
+    return claims[unsigned(here + aims[own, choice])] * unit[own, choice]
 
 
-def _all_claims(slots: Tensor, choices: Tensor, *given: Tensor) -> Tensor:
-    return _claims(slots[:, None], choices, *given).round_().clamp_(max=127).to(torch.int8)
+def _all_claims(slots: Tensor, choices: Tensor, viewer: Tensor, here: Tensor, *tables: Tensor) -> Tensor:
+    return _claims(viewer[slots, None], here[slots, None], choices, *tables).round_().clamp_(max=127).to(torch.int8)
 
 
 @leaf
@@ -217,8 +216,9 @@ def _each_claim(
     slots: NDArray, viewer: NDArray, here: NDArray, claims: NDArray, aims: NDArray, unit: NDArray, out: NDArray
 ) -> None:
     for row in range(len(slots)):
+        own, place = at(viewer[slots[row]]), here[slots[row]]
         for choice in range(aims.shape[1]):
-            out[row, choice] = min(np.rint(_claims(at(slots[row]), at(choice), viewer, here, claims, aims, unit)), 127)
+            out[row, choice] = min(np.int32(np.rint(_claims(own, place, at(choice), claims, aims, unit))), 127)
 
 
 FORMS: dict[Any, type[Neighbours]] = {

@@ -71,12 +71,12 @@ class NumbaKernels:
         return _clash(self.grid, span, *agents, *self.unit_tables)
 
     def views(
-        self, state: State, group: Array, viewers: Array, stride: int, backdrop: Array, features: Array, out: Array
-    ) -> None:
-        row = VIEW_CELLS * out.shape[3]
+        self, state: State, group: Array, viewers: Array, stride: int, channels: int, backdrop: Array, features: Array,
+        out: Array,
+    ) -> None:  # fmt: skip
         agents: Any = state.cell, state.health, state.alive, group, self.unit_tables[-1], viewers
-        layers = backdrop.reshape(-1, row), features, out.reshape(-1, row)
-        _views(*self._canvas(out.shape[3], stride), self.board.width, stride, *agents, *layers)
+        layers = backdrop.reshape(-1, VIEW_CELLS * channels), features, out
+        _views(*self._canvas(channels, stride), self.board.width, stride, *agents, *layers)
 
     def _canvas(self, channels: int, stride: int) -> tuple[NDArray, ...]:
         """The walls on a scratch map (cells, channels), the same memory flat, the view's disc, and a scratch line."""
@@ -221,7 +221,7 @@ def _views(
                 row[to + at(entry)] = flat_canvas[source + at(entry)] * in_disc[to + at(entry)]
         if len(backdrop):
             behind = backdrop[world * len(full_health) + own]
-            for entry in range(len(row)):
+            for entry in range(len(behind)):
                 row[entry] += behind[entry]
         if features.shape[1]:
             for x in range(VIEW_SIDE):

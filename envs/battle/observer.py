@@ -60,7 +60,8 @@ class BattleObserver(Observer):
             layers = 1 + 3 * board.groups
             features = VIEW_CELLS * layers + channel_count(board, minimap=True, extra=True) - layers
             copies = 1 if kernels.one_by_one else 3
-            self.working_bytes += copies * 4 * VIEW_CELLS * channel_count(board, minimap=True, extra=True)
+            self.working_bytes += copies * 4 * features
+            self._first_action = VIEW_CELLS * layers + INDEX_BITS
             self.shows_rewards = bool(config.last_reward)
             shapes = {"features": features, "image": (VIEW_SIDE, VIEW_SIDE, layers)}
         else:
@@ -70,11 +71,13 @@ class BattleObserver(Observer):
         self.spec = Spec(actions=tables.choices, targets=targets, **shapes, **self.form.shapes)
 
     def observe(self, worlds: Any, among: Tensor | None = None) -> BattleObservation:
-        seen: VisibleState = worlds.visible_state(full_views=self.config.view == "magent2")
+        seen: VisibleState = worlds.visible_state(self.config.view == "magent2", among)
         group = seen.group.expand_as(seen.cell).contiguous()
         agents = Onlookers(seen.cell, seen.alive, seen.alive if among is None else seen.alive & among, group * FRAMES)
         if seen.full_views is not None:
-            features = self._flattened(seen.full_views, group)
+            features = seen.full_views
+            if not self.config.last_reward:
+                features.scatter_(2, self._first_action + self.board.action_counts[group, None], 0)
         else:
             sightings = blank_sums(group, self._heading.width)
             self.kernels.sum_around(self._heading, agents, group, torch.full_like(group, 127), sightings)
@@ -102,14 +105,6 @@ class BattleObserver(Observer):
         else:
             mask = available.expand(len(group), -1, -1)
         return mask, hits[..., -self.spec.targets :].contiguous() if hits is not None and config.target_hits else None
-
-    def _flattened(self, views: Tensor, group: Tensor) -> Tensor:
-        """MAgent2's view as an image, and then the features that it repeats in every cell."""
-        layers = 1 + 3 * self.board.groups
-        own = views[:, :, 0, 0, layers:]
-        if not self.config.last_reward:
-            own = own.scatter(2, INDEX_BITS + self.board.action_counts[group, None], 0)
-        return torch.cat([views[..., :layers].flatten(2), own], 2)
 
     def _own(self, seen: VisibleState, looks: Tensor, sightings: Tensor, features: Tensor) -> Tensor:
         """Write what each agent knows of itself and the armies into `features`, and return its frame (W, N)."""

@@ -49,7 +49,7 @@ class RemoteBattle:
         self.last_actions |= actions
         return actions
 
-    def visible_state(self, full_views: bool) -> VisibleState:
+    def visible_state(self, full_views: bool, among: Tensor | None) -> VisibleState:
         return self._visible
 
     def _group(self, agent: str) -> int:
@@ -109,6 +109,10 @@ class RemoteBattle:
         minimaps = views[0, ..., 3 : 1 + 3 * board.groups : 3].reshape(VIEW_CELLS, -1).T
         minimaps = np.roll(minimaps, own_group[0], 0)
         minimaps[:, board.block(x[0], y[0])] -= 1  # the viewer's own mark
+        full_views, layers = None, 1 + 3 * board.groups
+        if self.extra:
+            flat = np.concatenate([views[..., :layers].reshape(count, -1), views[:, 0, 0, layers:]], 1)
+            full_views = joined(flat, np.zeros((len(seen_cell), flat.shape[1]), np.float32))
         self._visible = VisibleState(
             cell=joined(own_cell, seen_cell),
             alive=joined(living, np.ones(len(seen_cell), bool)),
@@ -116,7 +120,7 @@ class RemoteBattle:
             health=joined(centre[:, 2], seen_health),
             action=torch.tensor([action]),
             minimaps=torch.from_numpy(minimaps)[None],
-            full_views=joined(views, np.zeros((len(seen_cell), *views.shape[1:]), np.float32)) if self.extra else None,
+            full_views=full_views,
         )
         return (torch.arange(len(group)) < count)[None], board.army[group]
 

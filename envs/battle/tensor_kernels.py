@@ -22,6 +22,7 @@ from mfrl.envs.battle.board import (
     KILLED,
     MISSED,
     MOVED,
+    VIEW_CELLS,
     WALL,
     WALL_VALUE,
     WOUND,
@@ -140,12 +141,14 @@ class TensorKernels:
         return (wins & free).gather(1, head)
 
     def views(
-        self, state: State, group: Tensor, viewers: Tensor, stride: int, backdrop: Tensor, features: Tensor, out: Tensor
-    ) -> None:
-        """Write into `out` (V, 13, 13, C) what `viewers` (V,) see: indices into W * N, in order, or -1 for a blank.
+        self, state: State, group: Tensor, viewers: Tensor, stride: int, channels: int, backdrop: Tensor,
+        features: Tensor, out: Tensor,
+    ) -> None:  # fmt: skip
+        """Write what `viewers` (V,) see into the first 169 * C columns of `out`. They are indices into W * N, in order,
+        or -1 for a blank.
 
-        Each group has `stride` channels. The view is drawn over `backdrop` (W, G, 169, C), unless that is empty,
-        and `features` (V, E) fill the last channels.
+        Each group has `stride` of the C `channels`. The view is drawn over `backdrop` (W, G, 169, C), unless that is
+        empty, and `features` (V, E) fill the last channels.
         """
         board, shown, viewers = self.board, viewers >= 0, viewers.clamp(min=0)
         world, own = (viewers // len(group))[:, None], group[viewers % len(group)]
@@ -153,14 +156,15 @@ class TensorKernels:
             world, state.cell.view(-1)[viewers, None] + board.view_offsets
         ]
         agent = other.clamp(min=0).long()
-        out = out.flatten(1, 2)
+        rows = out[:, : VIEW_CELLS * channels]
+        out = rows.unflatten(1, (VIEW_CELLS, channels))
         if len(backdrop):
             out.copy_(backdrop[world[:, 0], own])
         else:
             out.zero_()
         if len(features):
-            out[:, :, out.shape[2] - features.shape[1] :] = features[:, None]
-        rows, start = out.flatten(1), board.view_places * out.shape[2]
+            out[:, :, channels - features.shape[1] :] = features[:, None]
+        start = board.view_places * channels
         channel = start + 1 + (group[agent] - own[:, None]) % board.groups * stride
         rows.scatter_(1, start.expand_as(other), (other == WALL).float())
         rows.scatter_(1, channel, (other >= 0).float())

@@ -28,43 +28,76 @@ class Views:
         ranks = arrays.arange(board.groups)
         self._by_rank = (ranks[:, None] + ranks) % board.groups  # (G, G): each group sees itself first
         self._nothing = self._buffer = arrays.empty(0, 0)
+        self._widths_that_fit: set[int] = set()
 
     def everyone(self, minimap: bool, extra: bool) -> Array:
         """(W, N, 13, 13, C), zero for the dead, in a buffer that the next call overwrites."""
-        alive = self.state.alive.reshape(-1)
-        shape = (len(alive), VIEW_SIDE, VIEW_SIDE, channel_count(self.board, minimap, extra))
-        if self._buffer.shape != shape:
-            needed = 4 * shape[0] * VIEW_CELLS * shape[3] * (3 if isinstance(self.kernels, TensorKernels) else 1)
-            require_memory(needed, self.board.device, f"observations of {shape[0]:,} agents")
-            self._buffer = self.arrays.empty(*shape)
-        viewers = self.arrays.where(alive, self.arrays.arange(len(alive)), -1)
-        return self.of(viewers, minimap, extra, self._buffer).reshape(*self.state.alive.shape, *shape[1:])
+        alive, width = self.state.alive, VIEW_CELLS * channel_count(self.board, minimap, extra)
+        if self._buffer.shape[1] != width:
+            self._buffer = self._room_for_all(width)
+        return self.of(self._viewers(alive), minimap, extra, self._buffer).reshape(
+            *alive.shape, VIEW_SIDE, VIEW_SIDE, -1
+        )
+
+    def flat(self, among: Array) -> Array:
+        """(W, N, F): the views with the minimap, and then the features, once and not in each cell."""
+        board, viewers = self.board, self._viewers(among)
+        features, layers = self._features_of(viewers, minimap=True, extra=True), 1 + 3 * board.groups
+        out = self._room_for_all(VIEW_CELLS * layers + features.shape[1])
+        self._draw(viewers, True, layers, self._nothing, out)
+        out[:, VIEW_CELLS * layers :] = features * (viewers >= 0)[:, None]
+        return out.reshape(*among.shape, -1)
 
     def of(self, viewers: Array, minimap: bool = False, extra: bool = False, out: Array = None) -> Array:
         """float32 (V, 13, 13, C) for `viewers` (V,): indices into W * N, in order, or -1 for a blank.
 
         A unit type with fewer actions than the widest has zeros in its last channels.
         """
-        board, arrays, channels = self.board, self.arrays, channel_count(self.board, minimap, extra)
-        if out is None:
-            out = arrays.empty(len(viewers), VIEW_SIDE, VIEW_SIDE, channels)
-        minimap_channels = slice(3, 1 + 3 * board.groups, 3)
-        backdrop = features = self._nothing
+        channels = channel_count(self.board, minimap, extra)
+        out = self.arrays.empty(len(viewers), VIEW_CELLS * channels) if out is None else out
+        self._draw(viewers, minimap, channels, self._features_of(viewers, minimap, extra), out)
+        return out.reshape(-1, VIEW_SIDE, VIEW_SIDE, channels)
+
+    def _viewers(self, marked: Array) -> Array:
+        marked = marked.reshape(-1)
+        return self.arrays.where(marked, self.arrays.arange(len(marked)), -1)
+
+    def _room_for_all(self, width: int) -> Array:
+        slots = len(self.state.alive) * len(self.group)
+        if width not in self._widths_that_fit:
+            needed = 4 * slots * width * (3 if isinstance(self.kernels, TensorKernels) else 1)
+            require_memory(needed, self.board.device, f"observations of {slots:,} agents")
+            self._widths_that_fit.add(width)
+        return self.arrays.empty(slots, width)
+
+    def _features_of(self, viewers: Array, minimap: bool, extra: bool) -> Array:
+        """(V, E): what MAgent2 repeats in every cell of a view."""
+        if not (minimap or extra):
+            return self._nothing
+        board, arrays, rows = self.board, self.arrays, self.arrays.arange(len(viewers))
         if extra:
             features = self._features(viewers, INDEX_BITS + board.actions + 1 + 2 * minimap)
-            rows, column = arrays.arange(len(viewers)), self._reward_feature[viewers % len(self.group)]
+            column = self._reward_feature[viewers % len(self.group)]
             features[rows, column] = self.state.earlier_reward.take(viewers)
+        else:
+            features, column = arrays.empty(len(viewers), 2), -1
         if minimap:
-            if not extra:
-                features, rows, column = arrays.empty(len(viewers), 2), arrays.arange(len(viewers)), -1
             x, y = board.position(self.state.cell.take(viewers))
             features[rows, column + 1], features[rows, column + 2] = x / board.size, y / board.size
-            backdrop = arrays.zeros(len(self.state.cell), board.groups, VIEW_CELLS, channels)
-            backdrop[..., minimap_channels] = self.minimaps()[:, self._by_rank].swapaxes(2, 3)
-        self.kernels.views(self.state, self.group, viewers, 2 + minimap, backdrop, features, out)
+        return features
+
+    def _draw(self, viewers: Array, minimap: bool, channels: int, features: Array, out: Array) -> None:
+        """Into the first 169 * `channels` columns of `out`."""
+        board, arrays, backdrop = self.board, self.arrays, self._nothing
         if minimap:
-            out[rows, y // board.block_size, x // board.block_size, minimap_channels] += (viewers >= 0)[:, None]
-        return out
+            backdrop = arrays.zeros(len(self.state.cell), board.groups, VIEW_CELLS, channels)
+            backdrop[..., 3 : 1 + 3 * board.groups : 3] = self.minimaps()[:, self._by_rank].swapaxes(2, 3)
+        self.kernels.views(self.state, self.group, viewers, 2 + minimap, channels, backdrop, features, out)
+        if minimap:
+            own = board.block(*board.position(self.state.cell.take(viewers)))[:, None] * channels
+            out[arrays.arange(len(viewers))[:, None], own + 3 * (1 + arrays.arange(board.groups))] += (viewers >= 0)[
+                :, None
+            ]
 
     def minimaps(self) -> Array:
         """float32 (W, G, 169): each group's share in each block. Those who fell in the last step still count."""

@@ -47,6 +47,11 @@ def single(value: Any) -> Any:
     return value.float()
 
 
+def unsigned(index: Any) -> Any:
+    return index
+
+
+overload(unsigned, strict=False)(lambda index: lambda index: np.uint64(index))
 overload(single, strict=False)(lambda value: lambda value: np.float32(value))
 overload(where, strict=False)(lambda condition, one, other: lambda condition, one, other: one if condition else other)
 overload(root, strict=False)(lambda value: lambda value: np.sqrt(value))

@@ -10,6 +10,7 @@ from PIL.Image import Image
 from torch import Tensor
 
 import mfrl.envs
+from mfrl.core.forks import LARGE_WORLD
 from mfrl.core.machine import choose_device, reuse_freed_memory
 from mfrl.envs.worlds import Worlds
 from mfrl.players.base import Contestant, Player
@@ -33,6 +34,7 @@ class Arena:
         reuse_freed_memory()
         self.device = choose_device(device)
         self.example, self.agents = self.environment.miniature(self.settings, self.device)
+        self.may_fork = self.device.type == "cpu" and self.agents <= LARGE_WORLD
 
     def _worlds(self, worlds: int, seed: int) -> Worlds:
         return self.environment(self.settings, worlds, self.device, seed)

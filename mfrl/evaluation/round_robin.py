@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mfrl.core.forks import LARGE_WORLD, MOST_PROCESSES, side_by_side
+from mfrl.core.forks import MOST_PROCESSES, side_by_side
 from mfrl.evaluation.arena import Arena, winner
 from mfrl.evaluation.intervals import independent_games, interval_over_pairs
 from mfrl.evaluation.methods import UNFINISHED, method_labels, numbered
@@ -82,15 +82,14 @@ def pairings(entrants: Sequence[Entrant]) -> list[tuple[int, int]]:
 def play(arena: Arena, entrants: Sequence[Entrant], games: int, seed: int, processes: int) -> Iterator[Iterator[Match]]:
     """One match for each of `pairings`, in order, each from starts of its own. `processes` changes no result."""
     meetings, pairs = [(entrants[a], entrants[b]) for a, b in pairings(entrants)], -(-games // 2)
-    is_small = arena.device.type == "cpu" and arena.agents <= LARGE_WORLD
-    legs = min(max(games * arena.agents // SLOTS_PER_LEG, 1), MOST_PROCESSES, pairs) if is_small else 1
+    legs = min(max(games * arena.agents // SLOTS_PER_LEG, 1), MOST_PROCESSES, pairs) if arena.may_fork else 1
     cuts = list(pairwise(pairs * leg // legs for leg in range(legs + 1)))
     jobs = [
         arena.job(first.contestant, second.contestant, min(2 * end, games) - 2 * begin, start + begin)
         for start, (first, second) in zip(count(seed * STARTS_PER_SEED, pairs), meetings)
         for begin, end in cuts
     ]
-    may_fork = is_small and all(each.is_ours for each in entrants)  # a user's player may keep notes, or hold a GPU
+    may_fork = arena.may_fork and all(each.is_ours for each in entrants)
     with side_by_side(jobs, processes if may_fork else 1) as played:
         yield (
             Match.of(first.name, second.name, torch.from_numpy(np.concatenate([*islice(played, legs)])))

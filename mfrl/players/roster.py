@@ -22,7 +22,7 @@ class Entry(NamedTuple):
 
     @property
     def is_ours(self) -> bool:
-        """A policy or a bot, and no code of a user's."""
+        """A policy or a bot, which can play in a fork. A user's player may keep notes, or hold a GPU."""
         contestant: Any = self.contestant
         return bool(self.policy) or (
             isinstance(contestant, type) and issubclass(contestant, Player) and contestant.is_built_in()

@@ -32,6 +32,19 @@ def test_a_round_robin_counts_draws_as_draws(cli):
         cli("evaluate", "players=[hold,rush]", "out=out")
 
 
+def test_legs_in_forks_give_the_results_of_one_process(cli, monkeypatch):
+    monkeypatch.setattr("mfrl.evaluation.round_robin.SLOTS_PER_LEG", 60)
+    played = []
+    for cores in (1, 3):
+        monkeypatch.setattr("mfrl.core.forks.usable_cores", lambda cores=cores: cores)
+        cli("evaluate", f"players=[{FIXTURE},rush,hold]", "games=7", "out=out", "env.team_sizes=[20,5]", *SMALL)
+        played.append(results()["matches"])
+        shutil.rmtree("out")
+    assert played[0] == played[1]
+    assert [match["wins"] + match["draws"] + match["losses"] for match in played[0]] == [7, 7, 7]
+    assert played[0][2]["wins"] == 4  # the first of each pair of games, in which it has the larger army
+
+
 def test_sides_are_swapped(cli):
     cli("evaluate", "players=[hold,hold]", "games=4", "out=out", "env.team_sizes=[10,1]", *SMALL)
     assert (results()["matches"][0]["wins"], results()["matches"][0]["losses"]) == (2, 2)

@@ -82,6 +82,16 @@ def test_learners_see_the_same(neighbourhood, path):
         assert all(map(torch.equal, rest, rest_too))
 
 
+@pytest.mark.parametrize("units", [(Unit(),), COMBINED_ARMS.units])
+def test_the_flat_view_is_magent2s_with_its_features_once(units, backend):
+    battle = make(crowded(units), 2, view="magent2", minimap_mode=True, extra_features=True, **backend)
+    for _ in range(6):
+        battle.step(battle.random_actions(torch.Generator(battle.device).manual_seed(0)))
+    mine, layers = battle.alive & (battle.team == 1), 1 + 6 * len(units)
+    flat, views = battle.observer().observe(battle, mine).features[mine.view(-1)], battle.observe()[mine]
+    assert torch.equal(flat, torch.cat([views[..., :layers].flatten(1), views[:, 3, 4, layers:]], 1))
+
+
 @pytest.mark.parametrize("path", TENSOR_PATHS)
 def test_a_chain_of_deaths_longer_than_one_batch_of_rounds(path):
     """Each agent in a row strikes the next, who is due to strike just after: every second one dies."""

@@ -70,7 +70,7 @@ def test_the_other_worlds_fit_a_graph_too(card, trainer, keys):
     assert built.actor.roll_out(1, never)[0] > 0 and card.waits == waits + 1
 
 
-@pytest.mark.parametrize(("algo", "most"), [("mfac", 1250), ("mfq", 1900), ("ac", 750)])
+@pytest.mark.parametrize(("algo", "most"), [("mfac", 1150), ("mfq", 1600), ("ac", 750)])
 def test_a_rollout_waits_once_and_a_step_is_three_launches(card, trainer, algo, most):
     built = trainer(f"algo={algo}", "env.team_sizes=[8,8]", base=SMALL)
     counted = []
