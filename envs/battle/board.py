@@ -6,7 +6,7 @@ A cell is one index into the map padded by the view's radius, so that no lookup 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -132,7 +132,7 @@ def block(x: Array, y: Array, block_size: int) -> Array:
     return y // block_size * VIEW_SIDE + x // block_size
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass
 class Stencil:
     """A sum over each agent's surroundings, as data.
 
@@ -145,6 +145,7 @@ class Stencil:
     columns: Tensor  # int16 (classes, K, labels)
     weights: Tensor  # int32 (K,)
     width: int
+    scan: Any = None  # the Numba kernels' own layout of it, once they have met it
 
 
 class Onlookers(NamedTuple):

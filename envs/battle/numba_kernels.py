@@ -5,7 +5,6 @@
 
 from collections.abc import Callable
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,7 +53,6 @@ class NumbaKernels:
         )
         self.unit_tables = [table.numpy() for table in tables]
         self._canvases: dict[tuple[int, int], tuple[NDArray, ...]] = {}
-        self._scans: WeakKeyDictionary[Stencil, Scan] = WeakKeyDictionary()
 
     def compile(self) -> None:
         """On the CPU, torch.compile is slower than no compiler."""
@@ -93,10 +91,9 @@ class NumbaKernels:
         return self._canvases[channels, stride]
 
     def sum_around(self, stencil: Stencil, agents: Onlookers, label: Tensor, value: Tensor, out: Tensor) -> Tensor:
-        if stencil not in self._scans:
-            self._scans[stencil] = Scan.of(stencil, self.board.width)
+        stencil.scan = stencil.scan or Scan.of(stencil, self.board.width)
         arrays = (each.numpy() for each in (*agents, label, value, out))
-        sum_around(self.grid, self.board.width, self._scans[stencil], *arrays)
+        sum_around(self.grid, self.board.width, stencil.scan, *arrays)
         return out
 
 

@@ -18,8 +18,16 @@ from mfrl.envs.observers import MOST_HITS, Neighbourhood, Observation, Observer,
 
 
 class BattleObservation(Observation):
-    def __init__(self, form: Neighbours, seen: VisibleState, agents: Onlookers, *parts: Any) -> None:
-        super().__init__(*parts)
+    def __init__(
+        self,
+        form: Neighbours,
+        seen: VisibleState,
+        agents: Onlookers,
+        features: Tensor,
+        mask: Tensor,
+        hits: Tensor | None,
+    ) -> None:
+        super().__init__(features, mask, hits)
         self.form, self.agents, self.notes = form, agents, form.begin(seen, agents)
         self.seen, self.places = seen, seen.cell.view(-1).clone()
 
@@ -95,9 +103,8 @@ class BattleObserver(Observer):
             health = (seen.health * (self.board.full_health[seen.group] * DAMAGE_STEPS)).round_()
             for damage in self._damages:  # a stronger viewer needs fewer hits
                 needed = (health / damage).long().add_(1).clamp_(max=MOST_HITS)
-                sums = self.kernels.sum_around(
-                    self._targets, agents, group, needed, blank_sums(group, self.spec.actions)
-                )
+                sums = blank_sums(group, self.spec.actions)
+                self.kernels.sum_around(self._targets, agents, group, needed, sums)
                 hits = sums if hits is None else sums.where(self.board.damage[seen.group, None] == damage, hits)
         available = self._available[seen.group]  # (N, choices)
         if hits is not None and config.mask_attacks:

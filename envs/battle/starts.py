@@ -96,12 +96,9 @@ def _drawn_pool(
     blocked, random = np.frombuffer(walls, bool).reshape(size, size), np.random.default_rng(0)
     count = min(max(POOL_CELLS // blocked.size, 2), 1024)
     scattered = [_scattered(army, blocked, random) for _ in range(int(scatter * count))]
-    cells, present = _shifted(
-        standard, army, blocked, random.integers(-jitter, jitter + 1, (count - len(scattered), 2, 2))
-    )
-    return np.concatenate([*(each[None] for each, _ in scattered), cells]), np.vstack(
-        [*(each for _, each in scattered), present]
-    )
+    shifts = random.integers(-jitter, jitter + 1, (count - len(scattered), 2, 2))
+    cells, present = zip(*scattered, *zip(*_shifted(standard, army, blocked, shifts), strict=True), strict=True)
+    return np.stack(cells), np.stack(present)
 
 
 def _shifted(standard: NDArray, army: NDArray, blocked: NDArray, shifts: NDArray) -> tuple[NDArray, NDArray]:

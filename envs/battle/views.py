@@ -35,9 +35,8 @@ class Views:
         alive, width = self.state.alive, VIEW_CELLS * channel_count(self.board, minimap, extra)
         if self._buffer.shape[1] != width:
             self._buffer = self._room_for_all(width)
-        return self.of(self._viewers(alive), minimap, extra, self._buffer).reshape(
-            *alive.shape, VIEW_SIDE, VIEW_SIDE, -1
-        )
+        views = self.of(self._viewers(alive), minimap, extra, self._buffer)
+        return views.reshape(*alive.shape, *views.shape[1:])
 
     def flat(self, among: Array) -> Array:
         """(W, N, F): the views with the minimap, and then the features, once and not in each cell."""
@@ -94,10 +93,9 @@ class Views:
             backdrop[..., 3 : 1 + 3 * board.groups : 3] = self.minimaps()[:, self._by_rank].swapaxes(2, 3)
         self.kernels.views(self.state, self.group, viewers, 2 + minimap, channels, backdrop, features, out)
         if minimap:
-            own = board.block(*board.position(self.state.cell.take(viewers)))[:, None] * channels
-            out[arrays.arange(len(viewers))[:, None], own + 3 * (1 + arrays.arange(board.groups))] += (viewers >= 0)[
-                :, None
-            ]
+            own = board.block(*board.position(self.state.cell.take(viewers)))[:, None]
+            columns = own * channels + 3 * (1 + arrays.arange(board.groups))
+            out[arrays.arange(len(viewers))[:, None], columns] += (viewers >= 0)[:, None]
 
     def minimaps(self) -> Array:
         """float32 (W, G, 169): each group's share in each block. Those who fell in the last step still count."""

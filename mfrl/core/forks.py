@@ -5,8 +5,10 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
+from multiprocessing.connection import Connection
 from threading import Thread
 from typing import Any
 
@@ -35,26 +37,33 @@ def side_by_side(jobs: Sequence[Callable[[], Any]], processes: int) -> Iterator[
     if processes < 2 or START_METHOD != "fork":
         yield (job() for job in jobs)
         return
-    pool = ProcessPoolExecutor(min(processes, len(jobs)), multiprocessing.get_context("fork"), _begin, (jobs,))
-    try:
-        yield pool.map(_do, range(len(jobs)))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    lifeline = multiprocessing.Pipe(duplex=False)
+    context = multiprocessing.get_context("fork")
+    # The pipe closes first, so that an error or a Ctrl-C need not wait for the jobs.
+    with (
+        ProcessPoolExecutor(min(processes, len(jobs)), context, _begin, (jobs, *lifeline)) as pool,
+        lifeline[0],
+        lifeline[1],
+    ):
+        try:
+            # Not `map`, which cancels: before Python 3.12, a cancelled job crashes a pool whose forks have ended.
+            yield map(Future.result, [pool.submit(_do, index) for index in range(len(jobs))])
+        except BrokenProcessPool:
+            raise ChildProcessError("one of this command's processes was killed: is there enough memory?") from None
 
 
-def _begin(jobs: Sequence[Callable[[], Any]]) -> None:
+def _begin(jobs: Sequence[Callable[[], Any]], lifeline: Connection, parents_end: Connection) -> None:
     _inherited.extend(jobs)
     torch.set_num_threads(1)
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # with no traceback
-    Thread(target=_end_with_the_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers it
+    parents_end.close()
+    Thread(target=_end_with, args=(lifeline,), daemon=True).start()
 
 
-def _end_with_the_parent() -> None:
-    """Or an orphan would wait for ever, and hold the run's lock."""
-    parent = multiprocessing.parent_process()
-    assert parent
-    parent.join()
-    os._exit(1)
+def _end_with(lifeline: Connection) -> None:
+    """Also if the parent is killed, or an orphan would wait for ever, and hold the run's lock."""
+    lifeline.poll(None)
+    os._exit(0)
 
 
 def _do(index: int) -> Any:

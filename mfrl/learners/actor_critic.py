@@ -165,7 +165,7 @@ class ActorCritic(Learner):
         entropy = distribution.entropy(log_policy, policy)
         change = distribution.divergence(log_policy, policy, old_log_policy)
         metrics = {"policy_change": change, "explained_variance": explained_variance(target, error)}
-        if mirror and mirror.estimate == "critic":
+        if mirror is not None and mirror.estimate == "critic":  # torch 2.11 cannot trace a bare `if mirror`
             q = estimates.advantage.detach()  # the step ignores a shift
             q = q / self.model.rewards.gain if self.model.rewards else q  # lambda is a temperature, in units of reward
             goal = mirror_step(old_log_policy, q, mirror.alpha, self.entropy_weight, mirror.eta, inputs.action_mask)
@@ -176,7 +176,7 @@ class ActorCritic(Learner):
             advantage = buffer.take("shared_advantage", samples) if settings.sharing.weight else advantage
             least = LEAST_SPREAD if settings.normalise else 1e-8
             scaled = (advantage - advantage.mean()) / advantage.std().clamp(min=least)
-            if mirror:
+            if mirror is not None:
                 divergence = change
                 if mirror.eta:  # from the old policy with the uniform one mixed in, which a step of size 0 gives
                     mixed = mirror_step(old_log_policy, old_log_policy, 0, 0, mirror.eta, inputs.action_mask)

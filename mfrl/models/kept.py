@@ -29,8 +29,8 @@ def kept_while_acting(method: Callable[[Any], Result]) -> Callable[[Any], Result
         kept = None if torch.compiler.is_compiling() else _kept.get()
         if kept is None:
             return method(module)
-        if (module, method) not in kept:
-            kept[module, method] = method(module)
-        return kept[module, method]
+        if (key := (module, method.__name__)) not in kept:
+            kept[key] = method(module)
+        return kept[key]
 
     return remembering

@@ -183,10 +183,8 @@ class Intention(Counted):
         return neighbours if self.spec.aimed else torch.cat([*self.shares(neighbours[:, :-1]), neighbours[:, -1:]], 1)
 
     def forward(self, observation: Tensor, neighbours: Tensor) -> Field:
-        targets = self.spec.targets
-        return Field(
-            self.embed(neighbours * self.units), promised=neighbours[:, -1 - targets : -1] if targets else None
-        )
+        promised = neighbours[:, -1 - self.spec.targets : -1] if self.spec.targets else None
+        return Field(self.embed(neighbours * self.units), promised=promised)
 
 
 @register("learned_intention")

@@ -44,9 +44,7 @@ class Hold(Random):
         for unit in battle.scenario.units:
             moves, offsets = torch.tensor(unit.moves, device=device), board.offsets(unit.actions)
             to_view = _squared_gaps(torch.tensor(disc(VIEW_RADIUS), device=device), moves)  # (cells, moves)
-            self.tables.append(
-                (moves, offsets[: len(moves)], offsets[len(moves) :], to_view, _squared_gaps(apart, moves))
-            )
+            self.tables.append((*offsets.tensor_split([len(moves)]), to_view, _squared_gaps(apart, moves)))
 
     def act(self, mine: Tensor) -> Tensor:
         battle, board, state = self.battle, self.battle.board, self.battle.state
@@ -60,7 +58,7 @@ class Hold(Random):
 
     def _act(self, viewers: Tensor, group: int, occupants: Tensor, minimaps: Tensor | None) -> Tensor:
         battle, board, types = self.battle, self.battle.board, len(self.battle.board.units)
-        moves, steps, attacks, to_view, to_block = self.tables[group % types]
+        steps, attacks, to_view, to_block = self.tables[group % types]
         army, world = 1 - group // types, viewers // len(battle.group)
         here, enemies = world * occupants.shape[1] + battle.state.cell.take(viewers), battle.army_slots[army]
 
@@ -68,7 +66,7 @@ class Hold(Random):
         health = battle.state.health.take(world[:, None] * len(battle.group) + near.clamp(min=0))
         lowest, weakest = health.masked_fill_((near < enemies.start) | (near >= enemies.stop), torch.inf).min(1)
         unarmed = lowest == torch.inf
-        actions = torch.where(unarmed, board.stay[group], len(moves) + weakest)
+        actions = torch.where(unarmed, board.stay[group], len(steps) + weakest)
         if minimaps is None:
             return actions
 

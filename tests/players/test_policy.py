@@ -1,3 +1,5 @@
+import copy
+import pickle
 from pathlib import Path
 
 import pytest
@@ -80,6 +82,10 @@ def test_misuse_is_named():
     policy.reset(map_size=45)
     assert policy({}) == {}
     assert policy(observations).keys() == observations.keys()
+    copies = pickle.loads(pickle.dumps(policy)), copy.deepcopy(policy)
+    assert copies[0](observations) == copies[1](observations) == policy(observations)
+    with pytest.raises(InputError, match="not of a map of 45"):
+        policy({agent: view * float("nan") for agent, view in observations.items()})
     with pytest.raises(InputError, match="env_options"):
         policy(battle_v4.parallel_env().reset()[0])
     with pytest.raises(InputError, match="redmelee_0"):
