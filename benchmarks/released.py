@@ -44,11 +44,8 @@ def run(command, path="", one_core=False):
     """The seconds to its exit, its peak memory in GB, and the rate of its training."""
     with tempfile.TemporaryDirectory() as folder:
         # 0.1 has its bytecode from pip, and a checkout must be free to write its own.
-        environment = (
-            os.environ
-            | {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": ""}
-            | ({"OMP_NUM_THREADS": "1"} if one_core else {})
-        )
+        environment = os.environ | {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": ""}
+        environment |= {"OMP_NUM_THREADS": "1"} if one_core else {}
         arguments, start = [sys.executable, "-m", "mfrl", *command.split()], time.perf_counter()
         with subprocess.Popen(arguments, cwd=folder, env=environment, stdout=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)

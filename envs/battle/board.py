@@ -110,11 +110,8 @@ class Board:
     def occupants(self, cell: Tensor, present: Tensor) -> Tensor:
         """int32 (W, cells): what each cell holds. The absent go to the padding's corner, which nobody reads."""
         agent = torch.arange(cell.shape[1], dtype=torch.int32, device=cell.device).expand_as(cell)
-        return (
-            self.terrain.expand(len(cell), -1)
-            .clone(memory_format=torch.contiguous_format)
-            .scatter_(1, cell * present, agent)
-        )
+        grids = self.terrain.expand(len(cell), -1).clone(memory_format=torch.contiguous_format)
+        return grids.scatter_(1, cell * present, agent)
 
     def block(self, x: Array, y: Array) -> Array:
         """The minimap's block at each position."""

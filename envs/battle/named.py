@@ -39,9 +39,8 @@ class NamedBattle:
         return arrays.tensor(self.battle.views.of(arrays.native(slots), self.minimap, self.extra))
 
     def observations(self, world: int, agents: list[int]) -> dict[Any, Any]:
-        views: Any = (
-            self.stacked(torch.tensor(agents, device=self.battle.device) + world * len(self.names)).cpu().numpy()
-        )
+        slots = torch.tensor(agents, device=self.battle.device) + world * len(self.names)
+        views: Any = self.stacked(slots).cpu().numpy()
         if self._has_narrower:
             views = [view[..., : self._channels[agent]] for agent, view in zip(agents, views, strict=True)]
         return {self.names[agent]: view for agent, view in zip(agents, views, strict=True)}

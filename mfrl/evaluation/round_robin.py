@@ -80,7 +80,7 @@ def pairings(entrants: Sequence[Entrant]) -> list[tuple[int, int]]:
 
 @contextmanager
 def play(arena: Arena, entrants: Sequence[Entrant], games: int, seed: int, processes: int) -> Iterator[Iterator[Match]]:
-    """One match for each of `pairings`, in order, each from starts of its own. `processes` changes no result."""
+    """One match for each of `pairings`, in order, each from starts of its own. `processes` changes no seed."""
     meetings, pairs = [(entrants[a], entrants[b]) for a, b in pairings(entrants)], -(-games // 2)
     legs = min(max(games * arena.agents // SLOTS_PER_LEG, 1), MOST_PROCESSES, pairs) if arena.may_fork else 1
     cuts = list(pairwise(pairs * leg // legs for leg in range(legs + 1)))

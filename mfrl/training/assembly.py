@@ -47,6 +47,7 @@ def assemble(config: TrainConfig, communicator: Communicator, start: Policy | No
         job = Job(slots, seat_of.numel(), observer, example, config.batch_size, config.memory_mb)
         learners.append(learner_class(algo, model.to(device), job))
     if config.compile:
+        torch.compiler.reset()  # or the earlier jobs of a sweep would use up its limit of recompilations
         worlds.compile()
         for learner in learners:
             learner.compile()
