@@ -191,8 +191,9 @@ class Battle(Worlds):
     def visible_state(self, full_views: bool, among: Tensor | None = None) -> VisibleState:
         state, arrays = self.state, self.arrays
         health = state.health / self.board.full_health[self.group]
-        viewers = state.alive if among is None or not full_views else state.alive & among
-        views = arrays.tensor(self.views.flat(arrays.native(viewers))) if full_views else None
+        views = None
+        if full_views:
+            views = arrays.tensor(self.views.flat(arrays.native(state.alive if among is None else state.alive & among)))
         return VisibleState(state.cell, state.alive, self.group, health, state.action, self.minimaps(), views)
 
     def observer(

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mfrl.core.errors import InputError
 from mfrl.core.parts import Part, Registry, register
+from mfrl.core.rows import marked
 from mfrl.core.settings import parse
 from mfrl.envs.battle.board import DAMAGE_STEPS, DIED, HIT, KILLED, MISSED, MOVED, WOUND, Board, State
 from mfrl.envs.battle.scenario import PAPER_REWARDS, SHAPED_REWARDS, Rewards, Scenario, disc
@@ -174,7 +175,7 @@ class MarginalReward(ShapedReward):
         self._prices = prices = self._prices.to(step.reward.device)
         target, agents = step.target.view(-1), len(step.group)
         # The CPU leaves out those who strike nobody. A GPU keeps its shapes fixed, and they form a queue of their own.
-        slots = torch.arange(len(target), device=target.device) if target.is_cuda else (target >= 0).nonzero()[:, 0]
+        slots = torch.arange(len(target), device=target.device) if target.is_cuda else marked(target >= 0)
         victim = torch.where(target.take(slots) < 0, -1, slots - slots % agents + target.take(slots))
         queued = ((victim << 32) + step.order.take(slots)).argsort()  # by victim, and then by order
         slots, victim = slots.take(queued), victim.take(queued)

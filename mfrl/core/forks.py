@@ -67,4 +67,9 @@ def _end_with(lifeline: Connection) -> None:
 
 
 def _do(index: int) -> Any:
-    return ThreadPoolExecutor(1).submit(_inherited[index]).result()  # OpenMP's threads are lost to the old one
+    return in_a_new_thread(_inherited[index])
+
+
+def in_a_new_thread(work: Callable[..., Any], *arguments: Any) -> Any:
+    """For a fork. OpenMP ties its threads to the one that started them, and a fork has lost them."""
+    return ThreadPoolExecutor(1).submit(work, *arguments).result()

@@ -16,6 +16,10 @@ from mfrl.core.settings import Settings, parse
 REGISTRIES: dict[str, "Registry"] = {}
 
 
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("mfrl.")
+
+
 class Part:
     """A base class of parts names its `registry`. A part declares its keys in a nested class, `Settings`."""
 
@@ -29,7 +33,7 @@ class Part:
 
     @classmethod
     def is_built_in(cls) -> bool:
-        return cls.__module__.startswith("mfrl.")
+        return is_built_in(cls)
 
     def check_shape(self, output: Any, *shape: int, what: str = "a tensor") -> None:
         if getattr(output, "shape", None) != shape:

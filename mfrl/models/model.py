@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 
 from mfrl.core.errors import InputError
+from mfrl.core.parts import is_built_in
 from mfrl.core.rows import looked_up
 from mfrl.envs.observers import MOST_HITS, Inputs, Neighbourhood, Spec
 from mfrl.models.distributions import distribution_for
@@ -87,9 +88,7 @@ class Model(nn.Module, ABC):
         self.distribution = distribution_for(spec)
         self.observations = ObservationNormaliser(spec) if algo.normalise else None
         self.rewards = RewardNormaliser(algo.discount, self.least_discount(algo)) if algo.normalise else None
-        self.is_built_in = all(
-            type(part).__module__.startswith("mfrl.") for part in (self, self.mean_field, self.network)
-        )
+        self.is_built_in = all(is_built_in(type(part)) for part in (self, self.mean_field, self.network))
         # The built-in mean fields do not read the observation.
         self._takes_stored = not algo.normalise and self.mean_field.is_built_in() and self.network.absorb_scale()
 

@@ -1,5 +1,7 @@
 """Scripted armies. They act on what each agent observes, as a learner does."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -39,12 +41,13 @@ class Hold(Random):
         self.battle, device = battle, battle.device
         board, block = battle.board, torch.arange(VIEW_CELLS, device=device)
         spots = BLOCK_STRIDE * torch.stack([block % VIEW_SIDE, block // VIEW_SIDE], 1)
-        apart = (spots - spots[:, None]).flatten(0, 1)  # from each block to each
-        self.tables = []  # by unit type
+        self.tables: list[Any] = []  # by unit type
         for unit in battle.scenario.units:
             moves, offsets = torch.tensor(unit.moves, device=device), board.offsets(unit.actions)
             to_view = _squared_gaps(torch.tensor(disc(VIEW_RADIUS), device=device), moves)  # (cells, moves)
-            self.tables.append((*offsets.tensor_split([len(moves)]), to_view, _squared_gaps(apart, moves)))
+            # From each block of the minimap to each.
+            to_block = _squared_gaps((spots - spots[:, None]).flatten(0, 1), moves) if self.closes_in else None
+            self.tables.append((*offsets.tensor_split([len(moves)]), to_view, to_block))
 
     def act(self, mine: Tensor) -> Tensor:
         battle, board, state = self.battle, self.battle.board, self.battle.state

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mfrl.core.errors import InputError, one_line
+from mfrl.core.rows import marked
 from mfrl.envs.worlds import Worlds
 from mfrl.players.base import Player
 
@@ -88,15 +89,15 @@ class NamedPlayer(CallablePlayer):
         self._next_cycle: dict[int, int] = {}
 
     def act(self, mine: Tensor) -> Tensor:
-        source, named, marked = self.source, self.named, mine.cpu().numpy()
+        source, named, flags = self.source, self.named, mine.cpu().numpy()
         actions, cycles = self.worlds.blank_actions().cpu(), named.cycles()
-        for world in mine.any(1).nonzero()[:, 0].tolist():
+        for world in marked(mine.any(1)).tolist():
             if world not in self._instances:
                 self._instances[world] = source.another() if self._instances else source.first
             if self._next_cycle.get(world) != cycles[world]:  # a new game, or one that it takes over
                 source.begin(self._instances[world], named.reset_arguments(world))
             self._next_cycle[world] = cycles[world] + 1
-            agents = marked[world].nonzero()[0].tolist()
+            agents = flags[world].nonzero()[0].tolist()
             given = source.actions(self._instances[world], named.observations(world, agents))
             try:
                 actions.numpy()[world, agents] = named.choices(agents, given)
@@ -116,7 +117,7 @@ class BatchedPlayer(CallablePlayer):
 
     def act(self, mine: Tensor) -> Tensor:
         actions, name = self.worlds.blank_actions(), self.source.name
-        for slots in mine.view(-1).nonzero()[:, 0].split(CHUNK) if mine.any() else ():
+        for slots in marked(mine).split(CHUNK) if mine.any() else ():
             given = self.source.run(self.source.first, self.named.stacked(slots).to(self._device))
             chosen = torch.as_tensor(given) if hasattr(given, "shape") else torch.empty(())
             chosen = chosen.argmax(1) if chosen.dim() == 2 and chosen.shape[1] > 1 else chosen.flatten()

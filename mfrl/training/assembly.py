@@ -6,6 +6,7 @@ import torch
 import mfrl.envs
 from mfrl.core.errors import InputError
 from mfrl.core.machine import reuse_freed_memory
+from mfrl.core.rows import marked
 from mfrl.learners.base import LEARNERS
 from mfrl.learners.buffer import Job
 from mfrl.players.policy import Policy
@@ -41,7 +42,7 @@ def assemble(config: TrainConfig, communicator: Communicator, start: Policy | No
     seat_of, learners = seating(worlds, config.pool), []
     example = observer.observe(worlds).inputs(worlds.team.new_zeros(1))
     for model, team, name in zip(models, teams, worlds.team_names, strict=False):
-        slots = (team & (seat_of < 0)).view(-1).nonzero()[:, 0]
+        slots = marked(team & (seat_of < 0))
         if not len(slots):
             raise InputError(f"opponents would play all of {name}: add worlds, or lower self_play.past_share")
         job = Job(slots, seat_of.numel(), observer, example, config.batch_size, config.memory_mb)

@@ -7,7 +7,6 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from typing import Any
@@ -17,7 +16,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from mfrl.core.errors import InputError
-from mfrl.core.forks import START_METHOD
+from mfrl.core.forks import START_METHOD, in_a_new_thread
 from mfrl.core.parts import import_plugins
 from mfrl.training import signals
 
@@ -157,8 +156,7 @@ def _follow(communicator: Communicator, leaders_pipes: Mapping[int, Connection],
         signal.signal(number, signal.SIG_IGN)
     try:
         import_plugins(plugins)
-        # OpenMP ties its threads to the one that started them, and a fork has lost them: a new thread starts afresh.
-        ThreadPoolExecutor(1).submit(pickle.loads(work) if isinstance(work, bytes) else work, communicator).result()
+        in_a_new_thread(pickle.loads(work) if isinstance(work, bytes) else work, communicator)
     except (ConnectionError, FloatingPointError):
         pass  # the leader meets these too, and reports them
     except InputError as error:
