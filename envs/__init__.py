@@ -23,7 +23,7 @@ __all__ = [
     "Scenario", "Scene", "ShapedReward", "Step", "Unit", "Worlds", "make",
 ]  # fmt: skip
 
-PETTINGZOO_VIEWS = ("battle_v4", "battlefield_v5", "combined_arms_v6", "ising_v0", "squeeze_v0")
+PETTINGZOO_VIEWS = ("battle_v4", "battlefield_v5", "combined_arms_v6", "game_v0", "ising_v0", "squeeze_v0")
 
 
 def make(

@@ -22,6 +22,8 @@ from mfrl.envs.scenes import Scene, SceneObserver
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+    from mfrl.games import HorizonGame
+
 ENVIRONMENTS: Registry["Worlds"] = Registry(
     "environment",
     "env",
@@ -30,6 +32,7 @@ ENVIRONMENTS: Registry["Worlds"] = Registry(
     "mfrl.envs.repeated.squeeze",
     "mfrl.envs.pettingzoo.adapter",
     "mfrl.envs.pettingzoo.gymnasium",
+    "mfrl.envs.game.worlds",
 )
 Metrics = dict[str, tuple[Tensor | float, Tensor | int]]  # each one's total, and the count that the total is over
 GameMetrics = dict[str, tuple[Tensor, Tensor]]  # the same for each world by itself, (W,) each
@@ -85,6 +88,7 @@ class Worlds(Part, ABC):
     is_pettingzoo: ClassVar[bool] = False  # it steps copies of a PettingZoo environment, in Python
     restorable: ClassVar[bool] = True  # `state_dict` holds the games in play. If not, they restart when a run resumes
     tuning: ClassVar[str] = "general"  # for a user's environment, the files of conf/tuning/ that it takes
+    limit_game: "HorizonGame | None" = None  # that countless agents would play, where a policy is judged exactly
     training_keys: ClassVar[tuple[str, ...]] = ()  # settings that only conf/ reads, and hands to the learner
 
     alive: Tensor  # bool (W, N)
@@ -216,6 +220,11 @@ class Worlds(Part, ABC):
     @classmethod
     def config(cls) -> dict[str, Any]:
         """For a user's environment, what conf/env/NAME.yaml would hold."""
+        return {}
+
+    @classmethod
+    def algo_defaults(cls, settings: Any) -> Mapping[str, Any]:
+        """Values for keys of `algo` that follow from the settings, and so cannot stand in conf/."""
         return {}
 
     @classmethod

@@ -20,18 +20,18 @@ MAY_IMPORT = {
     "conf": [],
     "core": [],
     "runs": ["core"],
-    "envs": ["core"],
+    "games": ["core"],
+    "envs": ["core", "games"],
     "models": ["core", "envs"],
     "learners": ["core", "envs", "models"],
     "fast": ["core", "models", "learners"],
     "players": ["core", "runs", "envs", "models", "learners", "fast"],
-    "evaluation": ["core", "runs", "envs", "players"],
-    "training": ["core", "runs", "envs", "models", "learners", "fast", "players", "evaluation"],
-    "games": ["core"],
-    "solvers": ["core", "runs", "models", "games"],
+    "solvers": ["core", "runs", "games", "envs", "models", "players"],
+    "evaluation": ["core", "runs", "games", "envs", "players"],
+    "training": ["core", "runs", "envs", "models", "learners", "fast", "players", "solvers", "evaluation"],
     "cli": ["core", "runs", "envs", "players", "evaluation", "training", "games", "solvers"],
 }
-FAMILIES = ("battle", "repeated", "pettingzoo")
+FAMILIES = ("battle", "repeated", "pettingzoo", "game")
 
 
 def imports(source):

@@ -12,10 +12,12 @@ from mfrl.core.overrides import as_overrides, prepare, quoted, with_implied_env
 from mfrl.core.settings import flatten
 from mfrl.envs import ENVIRONMENTS, Scenario
 from mfrl.evaluation.methods import numbered
+from mfrl.games import Game
+from mfrl.games.mfglib import is_mfglib
 from mfrl.players.base import PLAYERS
 from mfrl.players.policy import Policy
 
-Environment = str | Scenario | ModuleType | Callable[..., Any]
+Environment = str | Scenario | Game | ModuleType | Callable[..., Any]
 LISTS_OF_PLAYERS = ("players", "opponents", "self_play.rivals")
 
 
@@ -69,6 +71,8 @@ def _describe(env: Environment | None, neighbours: Callable[..., Any] | None) ->
     if isinstance(env, ModuleType) or (isinstance(env, str) and _names_a_module(env)):
         name = env if isinstance(env, str) else env.__name__
         return ["env=pettingzoo", f"env.id={quoted(name)}"], objects
+    if isinstance(env, Game) or is_mfglib(env):
+        return ["env=game"], objects | {"game": env}
     if callable(env):
         return ["env=pettingzoo"], objects | {"parallel_env": env}
     if isinstance(env, Scenario):

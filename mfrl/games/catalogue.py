@@ -34,19 +34,27 @@ class Custom(Settings):
     def build(self) -> Game:
         if self.source == MISSING:
             raise InputError("game.source needs a value")
-        try:
-            game = getattr(import_users_module(self.source, "game.source"), "game", None)
-        except InputError as error:
-            missing = error.__context__.name if isinstance(error.__context__, ModuleNotFoundError) else None
-            if missing == "mfglib" or (missing in ("optuna", "osqp") and "mfglib" in sys.modules):
-                raise InputError(f"{error}. {INSTALL_MFGLIB}") from error
-            raise
-        if is_mfglib(game):
-            return from_mfglib(game)
-        if not isinstance(game, Game):
-            kinds = "a FiniteGame, a ContinuousGame, a HorizonGame or an MFGLib Environment"
-            raise InputError(f"game.source={self.source}: it should set `game` to {kinds}")
-        return game
+        return users_game(self.source, "game.source")
+
+
+def users_game(source: str, key: str) -> Game:
+    """`source` is the value of `key`: a Python file or an importable module that defines `game`."""
+    try:
+        game = getattr(import_users_module(source, key), "game", None)
+    except InputError as error:
+        missing = error.__context__.name if isinstance(error.__context__, ModuleNotFoundError) else None
+        if missing == "mfglib" or (missing in ("optuna", "osqp") and "mfglib" in sys.modules):
+            raise InputError(f"{error}. {INSTALL_MFGLIB}") from error
+        raise
+    return as_game(game, f"{key}={source}: it should set `game` to")
+
+
+def as_game(game: object, demand: str) -> Game:
+    if is_mfglib(game):
+        return from_mfglib(game)
+    if not isinstance(game, Game):
+        raise InputError(f"{demand} a FiniteGame, a ContinuousGame, a HorizonGame or an MFGLib Environment")
+    return game
 
 
 RULES: dict[str, Any] = {
@@ -60,6 +68,7 @@ RULES: dict[str, Any] = {
     "closing_bar": ClosingBar,
     "custom": Custom,
 }
+WITH_A_HORIZON = ("ring", "torus", "room", "linear_quadratic", "predator_prey", "closing_bar")
 
 
 def make(name: str, **parameters: Any) -> Game:
@@ -75,10 +84,10 @@ def defaults(name: str) -> dict[str, Any]:
     return compose("solve", [f"game={quoted(str(name))}"])["game"]
 
 
-def build(values: Mapping[str, Any]) -> Game:
+def build(values: Mapping[str, Any], section: str = "game.") -> Game:
     """Build a game from the whole `game` group of a config."""
     parameters = dict(values)
     name = parameters.pop("name", None)
     if name not in RULES:
         raise InputError(f"game.name={name}: it should be one of {', '.join(RULES)}")
-    return parse(RULES[name], parameters, "game.").build()
+    return parse(RULES[name], parameters, section).build()

@@ -9,7 +9,7 @@ from torch import Tensor
 from mfrl.core.errors import InputError
 from mfrl.games.validation import as_tensor, check_counts, shaped_tensor
 
-CLUSTERS = 2
+CLUSTERS, HARMONICS = 2, 4
 DEVIATIONS = (0.03, 0.13)
 
 
@@ -66,6 +66,14 @@ class Grid:
         deviations = torch.empty(count, CLUSTERS, dtype=torch.float64).uniform_(*DEVIATIONS)
         first, second = self.bells(centres, deviations).unbind(1)
         return first.lerp(second, torch.rand(count, 1, dtype=torch.float64))
+
+
+def harmonics(states: Tensor, periodic: bool, count: int = HARMONICS) -> Tensor:
+    """(n, dimensions) -> (n, 2 * count * dimensions). A few sines and cosines let a small network bend quickly."""
+    # Between walls the period is 2, so that the two ends can differ.
+    frequencies = torch.arange(1, count + 1, device=states.device) * (math.tau if periodic else math.pi)
+    angles = (states[..., None] * frequencies).flatten(1)
+    return torch.cat([angles.cos(), angles.sin()], dim=-1)
 
 
 def compass(dimensions: int) -> Tensor:

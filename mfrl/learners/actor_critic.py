@@ -161,7 +161,10 @@ class ActorCritic(Learner):
         """Fill the buffer's `advantage`, before the updates that follow a rollout."""
         settings, filled = self.settings, self.buffer.filled
         fields = {name: field[:filled] for name, field in self.buffer.fields.items()}
-        reward = self.buffer.as_learned(fields["reward"], fields["terminated"])
+        reward = fields["reward"]
+        if lam := self.model.spec.lam:
+            reward = reward - lam * self.model.distribution.log_probability(fields["log_policy"], fields["choice"])
+        reward = self.buffer.as_learned(reward, fields["terminated"])
         value = fields["value"]
         if settings.normalise:
             value = torch.where(fields["out_of_time"], self.at_time_limit(value), value)

@@ -56,9 +56,11 @@ class QModel(Model):
         return self.estimates(self._q(encoded), inputs.action_mask)._replace(memory=encoded.memory)
 
     def estimates(self, q: Tensor, action_mask: Tensor) -> Estimates:
+        """Where entropy is a part of the objective, its weight adds to the temperature, and the value includes it."""
         temperature = self.temperature * self.rewards.gain if self.rewards and not self.in_spreads else self.temperature
-        log_policy, policy = self.distribution(q / temperature, action_mask)
-        return Estimates(log_policy, policy, (policy * q).sum(-1), q)
+        lam = self.spec.lam and self.spec.lam * (self.rewards.gain if self.rewards else 1)
+        log_policy, policy = self.distribution(q / (temperature + lam if self.spec.lam else temperature), action_mask)
+        return Estimates(log_policy, policy, (policy * (q - lam * log_policy if self.spec.lam else q)).sum(-1), q)
 
 
 @register("q")

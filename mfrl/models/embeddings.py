@@ -6,6 +6,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+Z_GAIN = 6.0  # a spread-out population has a short embedding, which would otherwise be learned from slowly
+
 
 class Embedding(nn.Module):
     """Subclasses give `features`. No method syncs with the host, so all of them can run in a CUDA graph."""
@@ -17,6 +19,12 @@ class Embedding(nn.Module):
     def features(self, points: Tensor) -> Tensor:
         """(n, point_size) -> (n, size)."""
         raise NotImplementedError
+
+    def standardised(self, points: Tensor) -> Tensor:
+        """The features of all a game's states, each with mean 0 and the same spread, as a policy should read them."""
+        features = self.features(points)
+        features = features - features.mean(0)
+        return Z_GAIN * features / (self.size * features.square().mean(0) + 1e-6).sqrt()
 
     def forward(self, points: Tensor, weights: Tensor) -> Tensor:
         """Embed populations that put `weights` (..., n) on `points` (n, point_size), as (..., size)."""

@@ -12,7 +12,7 @@ from mfrl.core.rows import concatenated
 from mfrl.core.settings import Settings as BaseSettings
 from mfrl.core.settings import parse
 from mfrl.envs.observers import Neighbourhood, Spec
-from mfrl.models.embeddings import Neural
+from mfrl.models.embeddings import Z_GAIN, Neural
 
 MEAN_FIELDS: Registry["MeanField"] = Registry("mean field", "algo.mean_field.kind")
 
@@ -165,6 +165,35 @@ class LearnedEmbedding(Counted):
 
     def penalty(self) -> Tensor | float:
         return self.populations.penalty()
+
+
+@register("shares")
+class Shares(Counted):
+    """In a mean-field game, the share of each population in each state, less the share that an even spread gives."""
+
+    @classmethod
+    def neighbourhood(cls, settings: Any) -> Neighbourhood:
+        return Neighbourhood(over="army")
+
+    def forward(self, observation: Tensor, neighbours: Tensor) -> Tensor:
+        return concatenated([Z_GAIN * (own - 1 / own.shape[1]) for own in self.shares(neighbours)])
+
+
+@register("learned_shares")
+class LearnedShares(Shares):
+    """Xie et al.'s mean embedding of each population's states, as `solver=master` learns it."""
+
+    class Settings(MeanField.Settings):
+        size: int = pydantic.Field(ge=2, le=1024)
+
+    def __init__(self, settings: Any, spec: Spec) -> None:
+        super().__init__(settings, spec)
+        self.populations: Any = nn.ModuleList(TypeEmbedding(types, settings.size) for types in spec.neighbour_types)
+        self.size = settings.size * len(self.populations)
+
+    def forward(self, observation: Tensor, neighbours: Tensor) -> Tensor:
+        pairs = zip(self.shares(neighbours), self.populations, strict=True)
+        return concatenated([shares @ each.embedding.standardised(each.types) for shares, each in pairs])
 
 
 @register("intention")

@@ -6,6 +6,7 @@ from itertools import pairwise
 from math import prod
 from typing import Annotated, Any, Literal
 
+import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
@@ -102,6 +103,29 @@ class Feedforward(Network):
         if not self.image:
             return dict.fromkeys(("network.image_hidden", "network.convolutions"), "the observation has no image")
         return {} if self.spec.features > self.pixels else {"network.feature_hidden": "the observation is all image"}
+
+
+@register("steered")
+class Steered(Network):
+    """Dense layers. The mean field scales and shifts the first, so that what a state means can depend on the crowd."""
+
+    class Settings(Network.Settings):
+        hidden: Widths = Field(min_length=1)
+
+    def __init__(self, settings: Settings, spec: Spec, field_size: int) -> None:
+        super().__init__(settings, spec, field_size)
+        first, *later = settings.hidden
+        self.first = nn.Linear(spec.features, first)
+        self.steering = nn.Linear(field_size, 2 * first, bias=False) if field_size else None
+        self.trunk = Layers(first, later)
+        self.size = self.trunk.size
+
+    def forward(self, observation: Tensor, field: Tensor) -> Tensor:
+        hidden = self.first(observation)
+        if self.steering:
+            scale, shift = self.steering(field).chunk(2, 1)
+            hidden = torch.addcmul(hidden + shift, hidden, scale)
+        return self.trunk(nn.functional.silu(hidden))
 
 
 class ImageEncoder(nn.Module):

@@ -11,7 +11,7 @@ from mfrl.games import HorizonGame
 from mfrl.games.validation import as_tensor, check_arguments, check_unbarred, population_tensor
 from mfrl.solvers.horizon.flow import Decide, assess, roll_out
 from mfrl.solvers.horizon.paths import MergedTree, Path, Tree, every_path
-from mfrl.solvers.master.policy import MasterPolicy
+from mfrl.solvers.master.population_policy import PopulationPolicy
 
 Array = Tensor | ArrayLike
 Policy = Array | Callable[..., Array]
@@ -48,7 +48,7 @@ def _require_horizon(game: object) -> None:
 
 def _score(game: HorizonGame, policy: Policy, initial: Array | None, paths: Path) -> float:
     start = game.initial if initial is None else population_tensor(initial, game.shape[:-1], "the initial population")
-    if isinstance(policy, MasterPolicy):
+    if isinstance(policy, PopulationPolicy):
         policy.require_fit(game)
         played: Tensor | Decide = policy.decisions()
     else:

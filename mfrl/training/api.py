@@ -21,9 +21,9 @@ def train(
 ) -> Policy:
     """Train, write a run directory, and return the policy.
 
-    `env` is a registered name, a battle `Scenario`, a function that makes a PettingZoo parallel environment or a
-    Gymnasium one with tuples of spaces, or a module (or its name) that has such a function, `parallel_env`.
-    `neighbours(env, agent)` lists an agent's neighbours there.
+    `env` is a registered name, a battle `Scenario`, a `HorizonGame`, a function that makes a PettingZoo parallel
+    environment or a Gymnasium one with tuples of spaces, or a module (or its name) that has such a function,
+    `parallel_env`. `neighbours(env, agent)` lists an agent's neighbours there.
     `overrides` and `keys` are the command's: `train("ising", "env.temperature=1", algo="mfq", seed=3)`.
     """
     planned = plan_call(request_for("train", env, overrides, keys, neighbours))

@@ -165,6 +165,9 @@ def _check(config: TrainConfig, trial: Trial, agents: int) -> dict[str, str]:
     (miniature, observer, learners), algo, slots = trial, config.algo, config.worlds * agents
     device, buffer, by_learner = miniature.device, learners[0].buffer, [learner.unused_keys() for learner in learners]
 
+    if miniature.limit_game:
+        _require_exact_exploitability(config, learners[0])
+
     processes = 1 if device.type == "cuda" else launcher_says("LOCAL_WORLD_SIZE", config.workers)
     purpose = f"{processes} x {config.worlds:,} worlds of {agents:,} agents"
     require_memory(processes * slots * trial.bytes_per_slot(FEWEST_STEPS), device, purpose)
@@ -178,3 +181,14 @@ def _check(config: TrainConfig, trial: Trial, agents: int) -> dict[str, str]:
         unused["algo.rollout"] = f"the learner keeps only {steps} steps, so raise memory_mb or algo.replay"
     unused |= observer.unused_keys() | miniature.unused_keys()
     return unused | unused_self_play_keys(config, config.worlds)
+
+
+def _require_exact_exploitability(config: TrainConfig, learner: Learner) -> None:
+    """The policy must be a function of the present population, which all follow it."""
+    faults = {
+        "a network with memory, whose policy would have no exact exploitability": learner.model.memory_size,
+        f"algo={config.algo.name}, which seeks a team's reward and not an equilibrium": learner.has_teams,
+        "opponents or past selves, since the whole population follows one policy": config.pool.past_share,
+    }
+    for fault in filter(faults.get, faults):
+        raise InputError(f"env=game does not take {fault}")

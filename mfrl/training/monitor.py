@@ -17,7 +17,7 @@ from mfrl.runs.directory import SUMMARY, RunDirectory
 from mfrl.runs.display import Display
 from mfrl.runs.history import History
 from mfrl.training.metrics import Window
-from mfrl.training.reports import Report, reporter
+from mfrl.training.reports import AgainstPlayers, OwnMetrics, Report
 from mfrl.training.trainer import Trainer
 
 LOG_SECONDS, REPORTS_PER_FILM = 1, 4
@@ -40,6 +40,14 @@ class Pace:
     def __exit__(self, *_: object) -> None:
         now = time.perf_counter()
         self._next = now + (max(self.seconds, (now - self._began) / self.share) if self.seconds else 0)
+
+
+def reporter(trainer: Trainer) -> AgainstPlayers | OwnMetrics:
+    if trainer.worlds.limit_game:
+        from mfrl.training.limit_game import InTheLimit  # late, because other runs need no solver
+
+        return InTheLimit(trainer)
+    return AgainstPlayers(trainer) if trainer.worlds.bots else OwnMetrics(trainer)
 
 
 class Monitor:

@@ -32,11 +32,13 @@ def origins(config: TrainConfig) -> list[Origin]:
 
 def _of_the_game(config: TrainConfig) -> Iterator[Origin]:
     env = config.env_with_objects()
-    game, neighbours, module = env.get("scenario") or env.get("parallel_env"), env.get("neighbours"), env.get("id")
+    given = (env.get(key) for key in ("scenario", "parallel_env", "game"))
+    game = next((each for each in given if each and not isinstance(each, str)), None)
+    neighbours, module = env.get("neighbours"), env.get("id")
     if game:
         yield Origin.of(GAME, _name(game), game)
-    elif isinstance(module, str) and ENVIRONMENTS[env["name"]].is_pettingzoo:
-        imported, game = resolve(env)[1].source()
+    elif isinstance(module, str) and hasattr(settings := resolve(env)[1], "source"):
+        imported, game = settings.source()
         if imported and not is_library(imported.__name__):  # a library's games have their version in their names
             yield Origin.of(GAME, module, game)
             neighbours = neighbours or getattr(imported, "neighbours", None)

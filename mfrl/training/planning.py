@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import mfrl.envs
 from mfrl.core.composition import Request, lookup
 from mfrl.core.errors import InputError
 from mfrl.core.machine import choose_device
@@ -72,6 +73,9 @@ def _new(request: Request) -> TrainConfig:
     def was_chosen(key: str) -> bool:
         return request.chose(key) or key in inherited
 
+    environment, settings = mfrl.envs.resolve(values["env"] | request.objects)
+    following = environment.algo_defaults(settings).items()
+    values["algo"] = values["algo"] | {key: value for key, value in following if not was_chosen(f"algo.{key}")}
     values["algo"] = LEARNERS.own_keys(values["algo"], was_chosen)
     values["algo"] = LEARNERS[values["algo"].get("learner")].fill_defaults(values["algo"], was_chosen)
     values["algo"]["mean_field"] = MEAN_FIELDS.own_keys(values["algo"]["mean_field"], was_chosen)

@@ -168,7 +168,3 @@ class OwnMetrics:
 
 def _title(metric: str) -> str:
     return metric if metric.startswith(INFO) else metric.removeprefix("play/").replace("_", " ")
-
-
-def reporter(trainer: Trainer) -> AgainstPlayers | OwnMetrics:
-    return AgainstPlayers(trainer) if trainer.worlds.bots else OwnMetrics(trainer)

@@ -1,26 +1,23 @@
 """One policy for every population: a network pi(a | s, t, z) that sees the population only through its embedding z."""
 
 import math
-from numbers import Integral
 from pathlib import Path
 
 import torch
-from numpy.typing import ArrayLike
 from pydantic import Field
 from torch import Tensor, nn
 
-from mfrl.core.errors import InputError
-from mfrl.core.settings import Settings, parse
-from mfrl.games import Grid, HorizonGame
-from mfrl.games.validation import as_tensor, population_tensor
+from mfrl.core.settings import Settings
+from mfrl.games import Grid
+from mfrl.games.grid import harmonics
 from mfrl.models.embeddings import Embedding, Identity, Neural
-from mfrl.runs.files import load_tensors, save_tensors
+from mfrl.runs.files import save_tensors
 from mfrl.solvers.config import EmbeddingSettings, LearnedSettings, PlainSettings
 from mfrl.solvers.horizon.flow import Decide
-from mfrl.solvers.neural.networks import choose_embedding, harmonics
+from mfrl.solvers.master.population_policy import PopulationPolicy
+from mfrl.solvers.neural.networks import choose_embedding
 
 MASTER = "master.safetensors"
-Z_GAIN = 6.0  # a spread-out population has a short embedding, which would otherwise be learned from slowly
 BARRED_LOGIT = -1e4  # its chance is exactly 0, and 0 times it is no NaN
 
 
@@ -38,21 +35,18 @@ class Architecture(Settings):
     has_barred_actions: bool = False
 
 
-class MasterPolicy(nn.Module):
-    """A policy for every population of a game with a horizon. Get one from `load`, or as a solution's `master`.
-
-    `policy(population, t)` takes shares (..., states), and gives the chance of each action (..., states, actions).
-    With several populations, their axis comes before the states. With common noise, the shock is a third argument.
-    """
+class MasterPolicy(PopulationPolicy):
+    """The network that `solver=master` trains. Call it as any `PopulationPolicy`."""
 
     inputs: Tensor  # (states, harmonics)
     points: Tensor  # (states, point size), as the embedding takes them
     allowed: Tensor | None  # (..., states, actions)
 
     def __init__(self, architecture: Architecture) -> None:
-        super().__init__()
-        self.architecture, hidden = architecture, architecture.hidden
         states = Grid(architecture.shape, architecture.periodic).points().float()
+        sizes = architecture.horizon + 1, len(states), architecture.actions
+        super().__init__(*sizes, architecture.populations, architecture.shocks)
+        self.architecture, hidden = architecture, architecture.hidden
         self.embedding, points = _embedding(architecture, states)
         self.register_buffer("inputs", harmonics(states, architecture.periodic), persistent=False)
         self.register_buffer("points", points, persistent=False)
@@ -68,21 +62,14 @@ class MasterPolicy(nn.Module):
         self.body = nn.Sequential(nn.SiLU(), nn.Linear(hidden, hidden), nn.SiLU())
         self.head = nn.Parameter(torch.zeros(hidden, architecture.actions))  # so the policy starts uniform
 
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        """The counts of times, states and actions."""
-        return self.architecture.horizon + 1, len(self.inputs), self.architecture.actions
-
     def features(self) -> Tensor:
-        """(states, size), each with mean 0 and the same spread. A population's embedding is their mean over it."""
-        features = self.embedding.features(self.points)
-        features = features - features.mean(0)
-        return features / (self.embedding.size * features.square().mean(0) + 1e-6).sqrt()
+        """(states, size). A population's embedding is their mean over it."""
+        return self.embedding.standardised(self.points)
 
     def log_policy(self, embedded: Tensor, t: int | Tensor, shock: int | Tensor | None = None) -> Tensor:
         """Embeddings (..., size) at times and shocks (...) -> (..., states, actions). They steer the first layer."""
         populations = self.architecture.populations
-        steering = self.of_population(Z_GAIN * embedded.flatten(-1 - len(populations))) + self.of_time[t]
+        steering = self.of_population(embedded.flatten(-1 - len(populations))) + self.of_time[t]
         if self.of_shock is not None:
             steering = steering + self.of_shock[shock]
         scale, shift = steering.unflatten(-1, (*populations, 1, -1)).chunk(2, dim=-1)
@@ -90,7 +77,6 @@ class MasterPolicy(nn.Module):
         return (logits if self.allowed is None else logits.where(self.allowed, BARRED_LOGIT)).log_softmax(-1)
 
     def decisions(self) -> Decide:
-        """The policy as it is now, for many unchecked calls. It answers in float64, where the population is."""
         features = self.features().detach()
 
         @torch.no_grad()
@@ -101,54 +87,9 @@ class MasterPolicy(nn.Module):
 
         return decide
 
-    def forward(self, population: Tensor | ArrayLike, t: int, shock: int | None = None) -> Tensor:
-        """The chance of each action (..., states, actions) at time `t`, among `population` (..., states)."""
-        architecture, given = self.architecture, as_tensor(population, None, "the population")
-        if shock is not None and not architecture.shocks:
-            raise InputError(f"shock={shock!r}: this policy is for a game with no common noise")
-        shocks = torch.tensor(_index("shock", shock, architecture.shocks - 1)) if architecture.shocks else None
-        shape = (*architecture.populations, len(self.inputs))
-        shares = population_tensor(given, (*given.shape[: -len(shape)], *shape), "the population")
-        chances = self.decisions()(_index("t", t, architecture.horizon), shares, shocks)
-        return chances.to(given.dtype) if given.is_floating_point() else chances
-
-    def require_fit(self, game: HorizonGame) -> None:
-        """Raise an `InputError` unless this policy was made for a game of the same sizes as `game`."""
-        shape, shocks = (game.horizon + 1, game.states, game.actions), game.noise.shocks if game.noise else 0
-        sizes = {
-            "(times, states, actions)": (self.shape, shape),
-            "an axis of populations": (self.architecture.populations, game.shape[:-2]),
-            "shocks": (self.architecture.shocks, shocks),
-        }
-        for name, (own, games) in sizes.items():
-            if own != games:
-                raise InputError(f"the master policy is for {name} = {own}; the game has {games}")
-
     def save(self, path: str | Path) -> None:
         """Write a safetensors file that `load` reads."""
         save_tensors(Path(path), self.state_dict(), {"master": self.architecture.model_dump()})
-
-
-def load(run: str | Path) -> MasterPolicy:
-    """The policy of a run of `solver=master`, or of a file that `MasterPolicy.save` wrote. No code is executed."""
-    path = Path(run).expanduser()
-    file = path / MASTER if path.is_dir() else path
-    if not file.is_file():
-        fault = f"it has no {MASTER}, which a run of solver=master writes" if path.is_dir() else "it does not exist"
-        raise InputError(f"cannot load {run}: {fault}")
-    tensors, details = load_tensors(file)
-    if "master" not in details:
-        raise InputError(f"{file} is not a policy of solver=master")
-    with torch.random.fork_rng(devices=[]):  # the first weights are random
-        master = MasterPolicy(parse(Architecture, details["master"]))
-    master.load_state_dict(tensors)
-    return master.requires_grad_(False)
-
-
-def _index(name: str, value: object, most: int) -> int:
-    if not (isinstance(value, Integral | Tensor) and 0 <= int(value) <= most and value == int(value)):
-        raise InputError(f"{name}={value!r}: it should be a whole number from 0 to {most}")
-    return int(value)
 
 
 def _embedding(architecture: Architecture, states: Tensor) -> tuple[Embedding, Tensor]:

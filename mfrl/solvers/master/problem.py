@@ -13,18 +13,16 @@ from mfrl.games.horizon import TABLES_HELD
 from mfrl.models.mirror import mirror_step
 from mfrl.models.optimiser import Optimiser
 from mfrl.solvers.config import SampledSettings, SolveSettings
-from mfrl.solvers.horizon.flow import Flow, as_reported, assess, policy_q, roll_out
-from mfrl.solvers.horizon.paths import MergedTree, Path, Tree, has_too_many_paths
+from mfrl.solvers.horizon.flow import Flow, as_reported, policy_q, roll_out
+from mfrl.solvers.horizon.paths import Path, Tree
 from mfrl.solvers.master.drawn_paths import DrawnPaths
+from mfrl.solvers.master.held_out import HELD_OUT, HeldOut
 from mfrl.solvers.master.policy import Architecture, MasterPolicy
 from mfrl.solvers.master.simulation import Simulator, estimate_q
 from mfrl.solvers.problem import Gaps, Log, Problem, Profile, Solution
 
 EVERYWHERE = 0.1  # the loss's weight that is spread evenly over the states, since a best response may go anywhere
 TOLERANCE_SHARE = 0.02  # of the uniform policy's exploitability
-HELD_OUT = 200
-HELD_OUT_ROWS, FEWEST_HELD_OUT = 50_000, 4  # with common noise, as many are held out as have this many rows in all
-HELD_OUT_SEED = 20210718  # every run of a game is judged on the same populations
 STEP = 0.2  # the typical change of a log probability that a mirror step asks for
 
 
@@ -43,17 +41,10 @@ class MasterProblem(Problem):
         )  # fmt: skip
         self.master = MasterPolicy(architecture).to(device)
         self.master.allowed = self.game.allowed
-        self._tree = Tree(self.game) if game.noise and not has_too_many_paths(game) else None
         sampled = settings.evaluation
         self.simulator = Simulator(self.game, sampled.agents) if isinstance(sampled, SampledSettings) else None
-        flow = self._roll_out(self.game.initial)  # this calls, and so checks, the game's functions
-        self.start = Profile(flow.population, flow.policy)
-        count = HELD_OUT
-        if game.noise:  # the rows of a merged tree depend on the policy, but this one is always uniform
-            count = max(FEWEST_HELD_OUT, min(HELD_OUT, HELD_OUT_ROWS // flow.paths.rows))
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(HELD_OUT_SEED)
-            self.held_out = self.game.draw_starts(self.sizes.held_out or count)
+        self.held_out = HeldOut(self.game, self.sizes.held_out)
+        self.start = Profile(self.held_out.uniform.population, self.held_out.uniform.policy)
         given = settings.tolerance
         self.tolerance = TOLERANCE_SHARE * self._held_out_exploitability() if given is None else given
 
@@ -85,7 +76,7 @@ class MasterProblem(Problem):
 
     def judge(self, profile: Profile, iteration: int) -> Solution:
         """The mean exploitability over the held-out populations, and the tables from the game's own."""
-        flow = self._roll_out(self.game.initial)
+        flow = self.held_out.roll_out(self.master.decisions(), self.game.initial)
         population, policy = as_reported(self.game, flow.population), as_reported(self.game, flow.policy)
         gaps, tree = Gaps(self._held_out_exploitability()), flow.paths if isinstance(flow.paths, Tree) else None
         return Solution(
@@ -93,10 +84,7 @@ class MasterProblem(Problem):
         )
 
     def _held_out_exploitability(self) -> float:
-        # A tree's rows are a batch already.
-        batches = self.held_out.unbind() if self.game.noise else self.held_out.split(4 * self.sizes.populations)
-        gains = [assess(self.game, self._roll_out(initial))[0] for initial in batches]
-        return max(float(torch.hstack(gains).mean()), 0.0)
+        return self.held_out.exploitability(self.master.decisions())
 
     def _mirror_step(self, log_policy: Tensor, policy: Tensor, q: Tensor, weights: Tensor) -> Tensor:
         lam, allowed = self.game.lam, self.game.allowed
@@ -108,11 +96,6 @@ class MasterProblem(Problem):
         typical = (weights * (policy * advantage.abs()).sum(-1)).sum(-1).mean()
         alpha = 1 / (typical / STEP + lam + 1e-30)
         return mirror_step(log_policy, alpha * q, 1.0, alpha * lam, 0.0, allowed)
-
-    def _roll_out(self, initial: Tensor) -> Flow:
-        """Along every path of shocks, or those of an estimate."""
-        paths = (self._tree or MergedTree(self.game)) if self.game.noise else Path(self.game)
-        return roll_out(self.game, self.master.decisions(), initial, paths)
 
 
 def _first_order(policy: Tensor, change: Tensor) -> Tensor:

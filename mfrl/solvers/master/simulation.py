@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from mfrl.games import HorizonGame
-from mfrl.games.moves import EachMoves, Moves, SparseMoves
+from mfrl.games.sampling import Mover, sum_by
 from mfrl.solvers.horizon.flow import Decide
 from mfrl.solvers.horizon.paths import Path
-from mfrl.solvers.sampling import choose, sum_by
 
 EXPLORER_SHARE = 0.5  # explorers, for each agent of the population
 EXPLORER_RANDOMNESS = 0.5  # the chance that an explorer acts at random
@@ -30,17 +29,16 @@ class Simulator:
 
     def __init__(self, game: HorizonGame, agents: int) -> None:
         self.game, self.agents, self.explorers = game, agents, math.ceil(EXPLORER_SHARE * agents)
-        self.generator = torch.Generator(game.device).manual_seed(int(torch.randint(2**62, ())))
+        self.mover = Mover(torch.Generator(game.device).manual_seed(int(torch.randint(2**62, ()))))
         walls = game.grid.walls
         self._open = (torch.ones(game.states) if walls is None else ~walls).to(game.device, torch.float64)
         self._uniform = game.uniform_policy()
-        self._last: tuple[Moves | None, SparseMoves | None] = None, None
 
     def play(self, decide: Decide, initial: Tensor, path: Path) -> Episodes:
         """One episode from each of the populations `initial` (batch, ..., states), under the shocks of `path`."""
-        game, agents = self.game, self.agents
+        game, agents, mover = self.game, self.agents, self.mover
         explorers_starts, uniform = self._open.expand_as(initial), self._uniform.expand(*initial.shape, -1)
-        states = torch.cat([self._draw(initial, agents), self._draw(explorers_starts, self.explorers)], dim=-1)
+        states = torch.cat([mover.draw(initial, agents), mover.draw(explorers_starts, self.explorers)], dim=-1)
         populations, policies, played, occupancies = [], [], [], []
         for t in range(game.horizon + 1):
             populations.append(sum_by(states[..., :agents], None, game.states) / agents)
@@ -48,32 +46,13 @@ class Simulator:
             rows = states[..., None].expand(*states.shape, game.actions)
             chances = policies[t].gather(-2, rows)
             chances[..., agents:, :].lerp_(uniform.gather(-2, rows[..., agents:, :]), EXPLORER_RANDOMNESS)
-            played.append(states * game.actions + self._choose(chances))
+            played.append(states * game.actions + mover.choose(chances))
             occupancies.append(sum_by(played[t][..., :agents], None, game.states, game.actions) / agents)
             if t < game.horizon:
-                states = self._move(game.moves(t, occupancies[t], path.shocks[t]), played[t])
+                states = mover.move(game.moves(t, occupancies[t], path.shocks[t]), played[t])
         pairs = torch.stack(played)
         rewards = path.rewards(occupancies).flatten(-2).gather(-1, pairs)
         return Episodes(torch.stack(populations), torch.stack(policies), pairs, rewards)
-
-    def _move(self, moves: Moves, pairs: Tensor) -> Tensor:
-        if isinstance(moves, EachMoves):
-            each = zip(moves.tables, pairs.unbind(moves.axis), strict=True)
-            return torch.stack([self._move(*one) for one in each], moves.axis)
-        last, outcomes = self._last
-        if moves is not last or outcomes is None:
-            outcomes = moves if isinstance(moves, SparseMoves) else moves.outcomes()
-            self._last = moves, outcomes
-        chosen = self._choose(torch.embedding(outcomes.chances.flatten(0, 1), pairs))
-        return outcomes.arrivals.take(pairs * outcomes.arrivals.shape[-1] + chosen)
-
-    def _draw(self, shares: Tensor, count: int) -> Tensor:
-        """`count` states from each row of `shares`."""
-        drawn = shares.flatten(0, -2).multinomial(count, replacement=True, generator=self.generator)
-        return drawn.view(*shares.shape[:-1], count)
-
-    def _choose(self, chances: Tensor) -> Tensor:
-        return choose(chances, torch.rand(chances.shape[:-1], generator=self.generator, device=chances.device))
 
 
 def estimate_q(episodes: Episodes, log_policy: Tensor, gamma: float, lam: float) -> Tensor:

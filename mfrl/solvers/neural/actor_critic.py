@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from mfrl.games import ContinuousGame
+from mfrl.games.sampling import choose_players
 from mfrl.models.mirror import mirror_step
 from mfrl.models.optimiser import Optimiser
 from mfrl.solvers.config import NeuralSettings
@@ -14,7 +15,6 @@ from mfrl.solvers.neural.networks import StateNetwork
 from mfrl.solvers.neural.reward_model import RewardModel
 from mfrl.solvers.neural.rollouts import sample_of
 from mfrl.solvers.problem import Profile
-from mfrl.solvers.sampling import choose_players
 
 SAMPLE = 512  # the sample of agents that stands for the population when the game itself is asked
 

@@ -7,19 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from mfrl.games import ContinuousGame
+from mfrl.games.grid import HARMONICS, harmonics
 from mfrl.models.embeddings import CircularMoments, Embedding, Moments, Neural, RandomFeatures
 from mfrl.solvers.config import FeatureSettings, LearnedSettings, RandomFeatureSettings
 
-HARMONICS = 4
 ENCODER_GAIN = 3.0  # a freshly initialised encoder is almost linear on inputs of unit size
-
-
-def harmonics(states: Tensor, periodic: bool, count: int = HARMONICS) -> Tensor:
-    """(n, dimensions) -> (n, 2 * count * dimensions). A few sines and cosines let a small network bend quickly."""
-    # Between walls the period is 2, so that the two ends can differ.
-    frequencies = torch.arange(1, count + 1, device=states.device) * (math.tau if periodic else math.pi)
-    angles = (states[..., None] * frequencies).flatten(1)
-    return torch.cat([angles.cos(), angles.sin()], dim=-1)
 
 
 def choose_embedding(

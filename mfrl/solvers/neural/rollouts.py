@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from mfrl.games import ContinuousGame, Population
+from mfrl.games.sampling import choose
 from mfrl.solvers.mdp import soft_value
 from mfrl.solvers.problem import Gaps, Profile
-from mfrl.solvers.sampling import choose
 
 AGENTS, STEPS = 4096, 200  # the policy's own population is where they are in the second half of the steps
 SAMPLE = 256  # agents who stand for the population in one call of the game's functions

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from mfrl.games import FiniteGame
+from mfrl.games.sampling import choose_players, sum_by
 from mfrl.solvers.config import SampledSettings
 from mfrl.solvers.mdp import Chain, soft_value
-from mfrl.solvers.sampling import choose_players, sum_by
 from mfrl.solvers.single_loop import Tabular
 
 

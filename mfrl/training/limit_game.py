@@ -1,0 +1,36 @@
+"""Reports on `env=game`: how exploitable the policy is in the limit game, in which the agents are countless."""
+
+from typing import Any
+
+from mfrl.runs.history import History
+from mfrl.solvers.master.held_out import HeldOut
+from mfrl.solvers.master.trained import TrainedPolicy
+from mfrl.training.reports import Note, OwnMetrics, Report
+from mfrl.training.trainer import Trainer
+
+
+class InTheLimit(OwnMetrics):
+    def __init__(self, trainer: Trainer) -> None:
+        super().__init__(trainer)
+        worlds: Any = trainer.worlds
+        observer: Any = trainer.observer
+        self.held_out = HeldOut(worlds.game)
+        self.policy = TrainedPolicy(worlds.outline, observer, [learner.model for learner in trainer.learners])
+        self.measure = "exploitability" if self.held_out.is_exact else "estimated_exploitability"
+
+    def describe(self, history: History) -> None:
+        history.main = [self.measure]
+
+    def interim(self) -> Report:
+        gain = self.held_out.exploitability(self.policy.decisions())
+        return Report({self.measure: gain}, f"{self.measure.replace('_', ' ')} {gain:.3g}")
+
+    def final(self, note: Note) -> Report:
+        note("finding the best responses")
+        held_out, title = self.held_out, self.measure.replace("_", " ")
+        unseen, own = self.interim(), held_out.exploitability(self.policy.decisions(), held_out.game.initial[None])
+        lines = (
+            f"{title}: {unseen.metrics[self.measure]:.4g}, the mean over {len(held_out.starts)} unseen starts",
+            f"{title} from the game's own start: {own:.4g}",
+        )
+        return Report(unseen.metrics | {f"{self.measure}_from_initial": own}, unseen.note, lines, self.picture())
