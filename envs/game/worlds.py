@@ -50,7 +50,7 @@ class GameSettings(Settings):
 
     def source(self) -> tuple[ModuleType, Any]:
         """The module that `id` names, and its game, for a run to record."""
-        return import_users_module(str(self.id), "env.id"), self.rules
+        return import_users_module(str(self.id), "env.id"), self.rules.definition()
 
 
 @register("game")

@@ -49,9 +49,9 @@ def prepare(override: str) -> str:
 
 
 def with_implied_env(overrides: Sequence[str]) -> list[str]:
-    """`env.id` alone names a PettingZoo module or, as MODULE:ID, a Gymnasium game."""
+    """`env.id` alone names a PettingZoo module or, as MODULE:ID, a Gymnasium game. A saved run knows its own."""
     values = {key_of(each): each.partition("=")[2] for each in overrides}
-    if "env.id" not in values or "env" in values:
+    if "env.id" not in values or "env" in values or values.get("resume", "null").strip("'") != "null":
         return [*overrides]
     is_registered = re.search(r":[^\\/]", values["env.id"])  # and not a path on Windows
     return [*overrides, "env=gymnasium" if is_registered else "env=pettingzoo"]

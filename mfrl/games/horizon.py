@@ -90,6 +90,12 @@ class HorizonGame:
         self._last_tables: dict[Shock, tuple[object, int | None, Any]] = {}
         self._repeat = validation.RepeatCheck()
 
+    def definition(self) -> list[Any]:
+        """All that makes it this game, for a run to tell whether it has been edited."""
+        noise = self.noise and vars(self.noise)
+        numbers = self.horizon, self.gamma, self.lam, self.initial, self.allowed, self.grid
+        return [*numbers, noise, self._starts, self._reward, self._transitions]
+
     def to(self, device: torch.device) -> Self:
         """This game for a solver on `device`. A function that cannot work there is called on the CPU."""
         if device == self.device:

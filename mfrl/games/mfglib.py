@@ -49,6 +49,9 @@ class _MfglibGame(HorizonGame):
             grid=Grid(tuple(env.S)),
         )
 
+    def definition(self) -> list[Any]:
+        return [self.env, self.lam, self.gamma]
+
     def _argument(self, occupancy: Tensor) -> Tensor:
         argument = occupancy.to(self.env.mu0.device, self.dtype, copy=True)
         return argument if len(self._joint) == 2 else argument.view(self._joint)

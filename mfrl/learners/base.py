@@ -178,8 +178,8 @@ class Learner(Part, ABC):
         self.time_limits.bound_values(reward, ends, self.model.rewards)
 
     def bounded(self, value: Tensor) -> Tensor:
-        """Within what the rewards seen so far could sum to, where rewards are normalised."""
-        return value.clamp(*self.time_limits.values) if self.time_limits else value
+        """Within what the rewards seen so far could sum to, where rewards are normalised and are all that counts."""
+        return value.clamp(*self.time_limits.values) if self.time_limits and not self.model.spec.lam else value
 
     def learn(
         self,

@@ -17,7 +17,7 @@ from mfrl.models.networks import NETWORKS
 from mfrl.players.base import PLAYERS
 from mfrl.players.policy import Policy
 from mfrl.players.roster import find_player, names_code
-from mfrl.training.config import TrainConfig
+from mfrl.training.config import PYTHON_OBJECT, TrainConfig
 
 OPPONENT = "opponent"
 
@@ -32,11 +32,11 @@ def origins(config: TrainConfig) -> list[Origin]:
 
 def _of_the_game(config: TrainConfig) -> Iterator[Origin]:
     env = config.env_with_objects()
-    given = (env.get(key) for key in ("scenario", "parallel_env", "game"))
-    game = next((each for each in given if each and not isinstance(each, str)), None)
-    neighbours, module = env.get("neighbours"), env.get("id")
+    game, neighbours, module = env.get("scenario") or env.get("parallel_env"), env.get("neighbours"), env.get("id")
     if game:
         yield Origin.of(GAME, _name(game), game)
+    elif config.env.get("game") == PYTHON_OBJECT:
+        yield Origin.of(GAME, _name(env["game"]), resolve(env)[1].rules.definition())
     elif isinstance(module, str) and hasattr(settings := resolve(env)[1], "source"):
         imported, game = settings.source()
         if imported and not is_library(imported.__name__):  # a library's games have their version in their names

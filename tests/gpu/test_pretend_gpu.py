@@ -70,6 +70,13 @@ def test_the_other_worlds_fit_a_graph_too(card, trainer, keys):
     assert built.actor.roll_out(1, never)[0] > 0 and card.waits == waits + 1
 
 
+@pytest.mark.parametrize("keys", ["algo=mffp env.game=predator_prey", "algo=mfq env.game=closing_bar"])
+def test_a_mean_field_game_trains_and_resumes(card, cli, keys):
+    cli("train", "env=game", *keys.split(), "env.options={n:3,horizon:1}", *SMALL[2:], "cycles=3", "run_dir=run")
+    cli("train", "resume=run", "cycles=6")
+    assert saved("config.yaml")["device"] == "cuda" and saved("summary.json")["exploitability"] > 0
+
+
 @pytest.mark.parametrize(("algo", "most"), [("mfac", 1150), ("mfq", 1600), ("ac", 750)])
 def test_a_rollout_waits_once_and_a_step_is_three_launches(card, trainer, algo, most):
     built = trainer(f"algo={algo}", "env.team_sizes=[8,8]", base=SMALL)

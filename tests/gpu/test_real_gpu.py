@@ -6,7 +6,9 @@ import pytest
 import torch
 
 import mfrl
+from mfrl.games import make
 from mfrl.learners import ActorCritic
+from mfrl.solvers import exploitability, load
 
 pytestmark = pytest.mark.cuda
 
@@ -33,6 +35,12 @@ def test_the_check_passes_with_every_fast_path(cli, capsys, keys):
     cli("check", "device=cuda", "worlds=8", *keys.split())
     said = capsys.readouterr()
     assert said.out.count("equals the plain work") == 3 and "Going on more slowly" not in said.err
+
+
+@pytest.mark.parametrize("algo", ["mfq", "mffp"])
+def test_a_mean_field_game_is_learned(cli, algo):
+    mfrl.train("game", algo=algo, device="cuda", steps=3_000_000, run_dir="run")
+    assert exploitability(make("ring"), load("run")) < 1
 
 
 def test_the_compiled_step_and_gradient_pass_the_check(trainer, capsys):
