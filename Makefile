@@ -8,7 +8,7 @@ UV := build/uv/bin/uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
 HAS_TORCH = $(shell $(PYTHON) -c "import importlib.util as u; print(u.find_spec('torch') and 'yes' or '')" 2>/dev/null)
 
-.PHONY: train test lint api wheel-check benchmark solver-benchmark released-benchmark own-benchmark team-benchmark gpu-benchmark study champion
+.PHONY: train test lint api wheel-check benchmark solver-benchmark released-benchmark own-benchmark game-benchmark team-benchmark gpu-benchmark study champion
 
 train: $(VENV)/.installed
 	$(BIN)/mfrl train $(ARGS)
@@ -42,6 +42,9 @@ released-benchmark: $(VENV)/.installed
 own-benchmark: $(VENV)/.benchmarks
 	$(BIN)/python benchmarks/own_environments.py $(ARGS)
 	$(BIN)/python benchmarks/rare_rewards.py
+
+game-benchmark: $(VENV)/.installed
+	$(BIN)/python benchmarks/game_learners.py $(ARGS)
 
 team-benchmark: $(VENV)/.benchmarks
 	$(BIN)/pip install --quiet --upgrade --no-deps --ignore-requires-python --target build/benchmarl benchmarl==1.5.2 \

@@ -25,12 +25,12 @@ from mfrl.envs.pettingzoo.tuples import TupleEnv
 GAMES, TUNING_SEED = 500, 0
 PEER_SETTINGS = {
     "mappo": [
-        {"lr": lr, "on_policy_n_minibatch_iters": epochs, "on_policy_minibatch_size": 400, "gamma": 0.95}
-        for lr, epochs in ((3e-4, 10), (1e-3, 10), (1e-4, 30))
+        {"lr": lr, "on_policy_n_minibatch_iters": 10, "on_policy_minibatch_size": 400, "gamma": 0.95}
+        for lr in (3e-4, 1e-3)
     ],
+    # With a discount of 0.95, its QMIX ends worse than random play.
     "qmix": [
-        {"lr": lr, "off_policy_n_optimizer_steps": updates, "polyak_tau": 0.02, "gamma": 0.95}
-        for lr, updates in ((1e-3, 100), (3e-4, 100), (3e-4, 300))
+        {"lr": 1e-3, "off_policy_n_optimizer_steps": 100, "polyak_tau": 0.02, "gamma": gamma} for gamma in (0.7, 0.8)
     ],
 }
 

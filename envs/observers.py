@@ -63,8 +63,8 @@ class Spec:
     aimed: bool = False  # intentions have a column for each of the agent's own choices: the claims on its cell
     targets: int = 0  # how many choices, the last ones, strike a target whose remaining hits are known
     layout: ActionLayout | None = None  # with one, a choice is float32 (parts + reals), and counts come as means
-    lam: float = 0.0  # the weight of the policy's entropy in what agents seek, in units of reward
     teams: tuple["Spec", ...] = ()  # where teams see different things: each one's own, which are the first features
+    lam: float = 0.0  # the weight of the policy's entropy in what agents seek, in units of reward
 
     def each(self, models: int) -> tuple["Spec", ...]:
         """For one model that all share, or one per team."""

@@ -14,6 +14,7 @@ from mfrl.evaluation.publishing import NOTE, Table, column, curve_rows, printabl
 
 # Unless the user names one, the first of these that fits any of a task's main metrics is its score.
 USUAL_SCORES = ("score/.*", "(?!info/).*_return", "(?!info/).*_reward", "reward_per_step", "order_parameter")
+USUAL_COSTS = ("exploitability", "estimated_exploitability")
 INTERVALS = "a 95% interval from a stratified bootstrap, unless a task has one seed or the resamples all agree."
 MISSED = (
     "A method that misses a task is not aggregated. "
@@ -45,7 +46,7 @@ class Task(NamedTuple):
 
 def _usual(comparison: Comparison) -> list[str]:
     fitting = ([name for name in comparison.main if re.fullmatch(pattern, name)] for pattern in USUAL_SCORES)
-    return next(filter(None, fitting), [])
+    return next(filter(None, fitting), [f"-{name}" for name in comparison.main if name in USUAL_COSTS])
 
 
 class Study:

@@ -53,7 +53,7 @@ def sort_into_tasks(
 
 def _tasks(recipes: Sequence[Recipe], options: Sequence[str]) -> list[str]:
     """A label for each, with those of `options` in which the runs of its environment differ."""
-    environments = [each.keys.get("env.id") or each.keys["env.name"] for each in recipes]
+    environments = [each.keys.get("env.id") or each.keys.get("env.game") or each.keys["env.name"] for each in recipes]
     facts = [each.facts() for each in recipes]
     varied = {name: _varied(own) for name, own in _grouped(environments, facts).items()}
     known = sorted(key for key in set().union(*varied.values()) if not _is_under(key, ["algo", "network"]))

@@ -118,6 +118,16 @@ def test_past_the_limit_of_paths_the_figure_is_named_an_estimate(cli, monkeypatc
     )
 
 
+def test_a_report_takes_each_game_as_a_task_in_which_less_is_better(cli):
+    for name in ("ring", "closing_bar"):
+        for algo in ("ac", "il"):
+            chosen = f"env.game={name}", "env.options={n:3,horizon:1}"
+            mfrl.train("game", *SMALL, *chosen, algo=algo, run_dir=f"runs/{name}-{algo}")
+    cli("report", "runs=[runs]", "out=out")
+    written = "".join(page.read_text() for page in Path("out").glob("*.md"))
+    assert all(f"{name}: exploitability (lower is better)" in written for name in ("ring", "closing_bar"))
+
+
 def test_a_twin_is_blind_to_the_population(cli):
     mfrl.train("game", *SMALL, "algo=ac", run_dir="run")
     here, there = load("run")(torch.eye(32)[[0, 9]], 2)
