@@ -8,7 +8,7 @@ env:
 
 default_budget: {minutes: 2}
 sizes:
-  cpu: {agents: 4096, batch_size: 1024}
+  cpu: {agents: 8192, batch_size: 2048}
   cuda: {agents: 262144, batch_size: 65536}
 default_mean_field: {fixed: shares, learned: learned_shares}
 network:

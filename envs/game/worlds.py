@@ -22,6 +22,7 @@ from mfrl.games import HorizonGame, catalogue
 from mfrl.games.sampling import Mover
 
 BYTES_PER_AGENT, BYTES_PER_PAIR = 100, 40
+MOST_STATES = 4096  # of all the populations. Judging a policy takes time in their square
 PICTURE_PIXELS, BAR_ROWS = 400, 100
 
 
@@ -44,6 +45,8 @@ class GameSettings(Settings):
             raise InputError(f"env.game={self.game}: it should be one of {names}. For your own game, set env.id=FILE")
         if not isinstance(game, HorizonGame):
             raise InputError("env=game needs a game with a horizon. For a stationary one, use mfrl solve")
+        if (states := game.initial.numel()) > MOST_STATES:
+            raise InputError(f"env=game takes {MOST_STATES:,} states at most, not {states:,}: use mfrl solve")
         if self.agents < game.populations:
             raise InputError(f"env.agents={self.agents}: the game has {game.populations} populations to fill")
         return game

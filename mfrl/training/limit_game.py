@@ -3,10 +3,12 @@
 from typing import Any
 
 from mfrl.runs.history import History
-from mfrl.solvers.master.held_out import HeldOut
+from mfrl.solvers.master.held_out import FEWEST_HELD_OUT, HeldOut
 from mfrl.solvers.master.trained import TrainedPolicy
 from mfrl.training.reports import Note, OwnMetrics, Report
 from mfrl.training.trainer import Trainer
+
+SHARES_READ = 2**28  # in a report, whose agent in each state reads the share of every state
 
 
 class InTheLimit(OwnMetrics):
@@ -14,7 +16,9 @@ class InTheLimit(OwnMetrics):
         super().__init__(trainer)
         worlds: Any = trainer.worlds
         observer: Any = trainer.observer
-        self.held_out = HeldOut(worlds.game)
+        self.held_out = held_out = HeldOut(worlds.game)
+        each = held_out.uniform.population.numel() * worlds.game.initial.numel()
+        self.starts = held_out.starts[: max(SHARES_READ // each, FEWEST_HELD_OUT)]
         self.policy = TrainedPolicy(worlds.outline, observer, [learner.model for learner in trainer.learners])
         self.measure = "exploitability" if self.held_out.is_exact else "estimated_exploitability"
 
@@ -22,7 +26,7 @@ class InTheLimit(OwnMetrics):
         history.main = [self.measure]
 
     def interim(self) -> Report:
-        gain = self.held_out.exploitability(self.policy.decisions())
+        gain = self.held_out.exploitability(self.policy.decisions(), self.starts)
         return Report({self.measure: gain}, f"{self.measure.replace('_', ' ')} {gain:.3g}")
 
     def final(self, note: Note) -> Report:
@@ -30,7 +34,7 @@ class InTheLimit(OwnMetrics):
         held_out, title = self.held_out, self.measure.replace("_", " ")
         unseen, own = self.interim(), held_out.exploitability(self.policy.decisions(), held_out.game.initial[None])
         lines = (
-            f"{title}: {unseen.metrics[self.measure]:.4g}, the mean over {len(held_out.starts)} unseen starts",
+            f"{title}: {unseen.metrics[self.measure]:.4g}, the mean over {len(self.starts)} unseen starts",
             f"{title} from the game's own start: {own:.4g}",
         )
         return Report(unseen.metrics | {f"{self.measure}_from_initial": own}, unseen.note, lines, self.picture())

@@ -176,6 +176,7 @@ def test_a_game_of_mfglib_trains(cli):
         ("algo.discount=0.9", "the game's gamma"),
         ("env.game=sis", "one of ring"),
         ("env.game=predator_prey env.agents=2", "3 populations"),
+        ("env.options={n:5000}", "4,096 states at most"),
         ("env.options={m:3}", "env.options.m"),
     ],
 )

@@ -59,9 +59,8 @@ def is_filmed(game: HorizonGame) -> bool:
 
 
 def film(game: HorizonGame, solution: Solution) -> Iterator[Image.Image]:
-    (population, captions), font = _scenes(game, solution), ImageFont.load_default(16)
-    planes = _blended(game, population) if game.populations > 1 else _planes(game, population)
-    scale, zoom = _scale(population), max(1, FILM_PIXELS // max(planes.shape[1:3]))
+    (planes, scale, captions), font = _scenes(game, solution), ImageFont.load_default(16)
+    zoom = max(1, FILM_PIXELS // max(planes.shape[1:3]))
     for t in _spread(game, FILM_FRAMES):
         colours = planes[t] if game.populations > 1 else COLOURS(scale(planes[t]))[..., :3]
         pixels = (255 * colours).astype(np.uint8).repeat(zoom, 0).repeat(zoom, 1)
@@ -154,13 +153,14 @@ def _timelines(views: Mapping[str, View]) -> dict[str, Figure]:
     return {"population": crowd, "policy": choices}
 
 
-def _scenes(game: HorizonGame, solution: Solution) -> tuple[np.ndarray, list[str]]:
-    """The shares (times, ..., states) on the likeliest path of any shocks, and a caption for each time."""
+def _scenes(game: HorizonGame, solution: Solution) -> tuple[np.ndarray, Normalize, list[str]]:
+    """On the likeliest path of any shocks: a plane for each time, the scale of their shares, and their captions."""
     population, captions = solution.population, [f"t = {t}" for t in range(game.horizon + 1)]
     if solution.tree is not None:
         (path,) = solution.tree.examples(1)
         population, captions = solution.along(path)[0], [f"t = {t}, shock {shock}" for t, shock in enumerate(path)]
-    return population.movedim(-2, 0).cpu().numpy(), captions
+    shares = population.movedim(-2, 0).cpu().numpy()
+    return (_blended if game.populations > 1 else _planes)(game, shares), _scale(shares), captions
 
 
 def _snapshots(game: HorizonGame, solution: Solution) -> Figure:
@@ -168,12 +168,11 @@ def _snapshots(game: HorizonGame, solution: Solution) -> Figure:
         axes.set(xticks=[], yticks=[])
         return axes.imshow(plane, cmap=COLOURS, norm=norm, interpolation="nearest")
 
-    population, captions = _scenes(game, solution)
-    planes = _blended(game, population) if game.populations > 1 else _planes(game, population)
+    planes, scale, captions = _scenes(game, solution)
     moments = {captions[t]: planes[t] for t in _spread(game, SNAPSHOTS)}
     columns = 1 if planes.shape[2] > 2 * planes.shape[1] else 3
     if game.populations == 1:
-        return _panels(moments, draw, _scale(population), "share of the population", columns)
+        return _panels(moments, draw, scale, "share of the population", columns)
     figure = _panels(moments, draw, None, "", columns)
     patches = [Patch(color=hue, label=f"population {index}") for index, hue in enumerate(_hues(game))]
     figure.legend(handles=patches, loc="outside right center", frameon=False)
