@@ -110,8 +110,10 @@ class GameObserver(Observer):
         return seen.inputs(torch.arange(shares.numel(), device=shares.device))
 
 
-class RemoteGame:
+class RemotePopulation:
     """Rebuilt from the observations of `game_v0`, which together tell where the whole population is."""
+
+    observer: Observer
 
     def __init__(self, outline: Outline, neighbourhood: Neighbourhood | None) -> None:
         self.outline, self.observer = outline, GameObserver(outline, neighbourhood, torch.device("cpu"))

@@ -26,7 +26,7 @@ class GameEnv(WorldView):
         self.possible_agents = [f"{names[slot % len(names)]}_{slot // len(names)}" for slot in range(len(world.team))]
         self.agents = self.possible_agents[:]
         self.action_spaces = {agent: Discrete(world.game.actions) for agent in self.agents}
-        self.observation_spaces = dict.fromkeys(self.agents, MultiDiscrete(world.outline.sizes))
+        self.observation_spaces = dict.fromkeys(self.agents, MultiDiscrete([*world.outline.sizes]))
         self.state_space = Box(0, 1, world.game.shape[:-1])
         self._started = False
 

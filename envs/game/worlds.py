@@ -15,7 +15,7 @@ from mfrl.core.errors import InputError
 from mfrl.core.machine import require_memory
 from mfrl.core.parts import import_users_module, register
 from mfrl.core.settings import Settings, parse
-from mfrl.envs.game.observer import GameObserver, Outline, RemoteGame, Situation, shares_of
+from mfrl.envs.game.observer import GameObserver, Outline, RemotePopulation, Situation, shares_of
 from mfrl.envs.observers import Neighbourhood
 from mfrl.envs.worlds import Description, Outcome, Worlds
 from mfrl.games import HorizonGame, catalogue
@@ -34,6 +34,8 @@ class GameSettings(Settings):
 
     @cached_property
     def rules(self) -> HorizonGame:
+        if "name" in (self.options or {}):  # or a saved run could have a module imported
+            raise InputError("env.options.name is no parameter: choose the game with env.game or env.id")
         if self.id:
             game = catalogue.users_game(self.id, "env.id")
         elif not isinstance(self.game, str):
@@ -185,8 +187,8 @@ class GameWorlds(Worlds):
         return self.outline.model_dump()
 
     @classmethod
-    def remote(cls, trained_in: Description, neighbourhood: Neighbourhood | None, **given: Any) -> RemoteGame:
-        return RemoteGame(parse(Outline, trained_in), neighbourhood)
+    def remote(cls, trained_in: Description, neighbourhood: Neighbourhood | None, **given: Any) -> RemotePopulation:
+        return RemotePopulation(parse(Outline, trained_in), neighbourhood)
 
     @classmethod
     def algo_defaults(cls, settings: GameSettings) -> Mapping[str, Any]:

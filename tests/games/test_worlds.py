@@ -67,7 +67,7 @@ def test_many_agents_follow_the_rules_in_worlds_at_different_times(device):
     assert (worlds.shares()[:, 0, 1] - due).abs().max() < 0.015
 
 
-@pytest.mark.parametrize("algo", ["mfq", "mfac", "mffp"])
+@pytest.mark.parametrize("algo", ["mfq", "mffp", pytest.param("mfac", marks=pytest.mark.slow)])
 def test_a_learner_seeks_the_games_entropy_and_discount(cli, algo):
     """State 0 pays 1, and state 1 bars an action, which costs it the entropy of a free choice."""
     game = HorizonGame(
@@ -177,6 +177,7 @@ def test_a_game_of_mfglib_trains(cli):
         ("env.game=sis", "one of ring"),
         ("env.game=predator_prey env.agents=2", "3 populations"),
         ("env.options={n:5000}", "4,096 states at most"),
+        ("env.options={name:custom,source:this}", "is no parameter"),
         ("env.options={m:3}", "env.options.m"),
     ],
 )

@@ -70,7 +70,9 @@ def test_the_other_worlds_fit_a_graph_too(card, trainer, keys):
     assert built.actor.roll_out(1, never)[0] > 0 and card.waits == waits + 1
 
 
-@pytest.mark.parametrize("keys", ["algo=mffp env.game=predator_prey", "algo=mfq env.game=closing_bar"])
+@pytest.mark.parametrize(
+    "keys", ["algo=mffp env.game=predator_prey", pytest.param("algo=mfq env.game=closing_bar", marks=pytest.mark.slow)]
+)
 def test_a_mean_field_game_trains_and_resumes(card, cli, keys):
     cli("train", "env=game", *keys.split(), "env.options={n:3,horizon:1}", *SMALL[2:], "cycles=3", "run_dir=run")
     cli("train", "resume=run", "cycles=6")

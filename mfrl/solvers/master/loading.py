@@ -19,8 +19,8 @@ def load(run: str | Path) -> PopulationPolicy:
     path = Path(run).expanduser()
     files = [path / MASTER, path / POLICY] if path.is_dir() else [path]
     if not (file := next(filter(Path.is_file, files), None)):
-        fault = f"it has no {MASTER} of solver=master, nor a {POLICY}" if path.is_dir() else "it does not exist"
-        raise InputError(f"cannot load {run}: {fault}")
+        missing = f"it has no {POLICY} of env=game, and no {MASTER}, which a run of solver=master writes"
+        raise InputError(f"cannot load {run}: {missing if path.is_dir() else 'it does not exist'}")
     tensors, details = load_tensors(file)
     if details.get("family") == "game":
         return _trained(file).requires_grad_(False)

@@ -77,6 +77,7 @@ class MasterPolicy(PopulationPolicy):
         return (logits if self.allowed is None else logits.where(self.allowed, BARRED_LOGIT)).log_softmax(-1)
 
     def decisions(self) -> Decide:
+        """The embedding's features are worked out once, for all the calls."""
         features = self.features().detach()
 
         @torch.no_grad()
