@@ -4,7 +4,6 @@ learners: each learner and its twin. agents: MFFP against the size of a world. s
 """
 
 import argparse
-import json
 import multiprocessing
 import resource
 import subprocess
@@ -20,6 +19,8 @@ import numpy as np
 from joblib import Parallel, delayed
 from matplotlib.figure import Figure
 
+from mfrl.runs.directory import read_summary
+
 LEARNERS = {
     "MFFP": ["algo=mffp"],
     "MFFP, blind": ["algo=mffp", "algo.mean_field.kind=none"],
@@ -33,11 +34,10 @@ USUAL_AGENTS, AGENTS = 256, (10, 50, 256, 2000, 10_000)
 
 def trained(out, keys, seed):
     run = out / "_".join([*keys, f"seed={seed}"])
-    summary = run / "summary.json"
-    if not (summary.exists() and json.loads(summary.read_text())["finished"]):
+    if not read_summary(run).get("finished"):
         command = ["train", "env=game", *keys, f"seed={seed}", "workers=1", "device=cpu", f"run_dir={run}"]
         subprocess.run([sys.executable, "-m", "mfrl", *command], check=True, stdout=subprocess.DEVNULL)
-    results = json.loads(summary.read_text())
+    results = read_summary(run)
     return results["exploitability"], results["agent_steps"]
 
 

@@ -89,7 +89,7 @@ class GameObserver(Observer):
         clock = harmonics(Grid((times,)).points().float(), periodic=False)
         self._of_place = _every_pair(torch.eye(populations), _with_one_hot(points)).to(device)
         self._of_moment = _every_pair(torch.eye(shocks), _with_one_hot(clock)).to(device)
-        self._allowed, self._times = outline.allowed().to(device), times
+        self.outline, self._allowed = outline, outline.allowed().to(device)
         self._shown = populations * states * bool(neighbourhood)
         features = self._of_place.shape[1] + self._of_moment.shape[1]
         types = (points,) * populations * bool(neighbourhood)
@@ -99,7 +99,8 @@ class GameObserver(Observer):
         return self._observation(worlds.situation())
 
     def _observation(self, seen: Situation) -> GameObservation:
-        moment = self._of_moment[seen.shock * self._times + seen.time, None].expand(-1, seen.place.shape[1], -1)
+        times = self.outline.horizon + 1
+        moment = self._of_moment[seen.shock * times + seen.time, None].expand(-1, seen.place.shape[1], -1)
         features = torch.cat([torch.embedding(self._of_place, seen.place), moment], 2)
         return GameObservation(features, self._allowed[seen.place], seen.shares[:, : self._shown].float())
 

@@ -15,11 +15,11 @@ SHARES_READ = 2**28  # in a report, whose agent in each state reads the share of
 class InTheLimit(OwnMetrics):
     def __init__(self, trainer: Trainer) -> None:
         super().__init__(trainer)
-        worlds: Any = trainer.worlds
-        self.held_out = held_out = HeldOut(worlds.game)
-        each = held_out.uniform.population.numel() * worlds.game.initial.numel()
+        game = trainer.worlds.limit_game
+        assert game is not None
+        self.held_out = held_out = HeldOut(game)
+        each = held_out.uniform.population.numel() * game.initial.numel()
         self.starts = held_out.starts[: max(SHARES_READ // each, FEWEST_HELD_OUT)]
-        self.outline = worlds.outline
         self.measure = "exploitability" if self.held_out.is_exact else "estimated_exploitability"
 
     def describe(self, history: History) -> None:
@@ -30,7 +30,7 @@ class InTheLimit(OwnMetrics):
         trainer = self.trainer
         observer: Any = trainer.observer
         models = trainer.policy().models(observer.spec)
-        return TrainedPolicy(self.outline, observer, models).to(trainer.worlds.device).decisions()
+        return TrainedPolicy(observer, models).to(trainer.worlds.device).decisions()
 
     def interim(self) -> Report:
         gain = self.held_out.exploitability(self._decisions(), self.starts)

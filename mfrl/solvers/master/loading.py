@@ -38,4 +38,4 @@ def _trained(file: Path) -> TrainedPolicy:
     policy = load_policy(file)
     outline = parse(Outline, policy.description.trained_in, f"{file} is damaged: ")
     observer = GameObserver(outline, policy.neighbourhood, torch.device("cpu"))
-    return TrainedPolicy(outline, observer, policy.models(observer.spec))
+    return TrainedPolicy(observer, policy.models(observer.spec))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from mfrl.envs.game.observer import GameObserver, Outline
+from mfrl.envs.game.observer import GameObserver
 from mfrl.envs.observers import Inputs
 from mfrl.models.model import Model
 from mfrl.solvers.horizon.flow import Decide
@@ -16,8 +16,9 @@ ENTRIES_AT_ONCE = 2**22  # of the shares, which every row has a copy of
 
 
 class TrainedPolicy(PopulationPolicy):
-    def __init__(self, outline: Outline, observer: GameObserver, models: Sequence[Model]) -> None:
+    def __init__(self, observer: GameObserver, models: Sequence[Model]) -> None:
         """`models` are one for all populations, or one for each."""
+        outline = observer.outline
         _, states, times, _ = outline.sizes
         super().__init__(times, states, outline.actions, outline.populations, outline.shocks)
         self.observer, self.models = observer, nn.ModuleList(models)
