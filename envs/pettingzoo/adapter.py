@@ -23,7 +23,7 @@ from mfrl.envs.observers import Neighbourhood, Observer
 from mfrl.envs.pettingzoo.infos import InfoNumbers
 from mfrl.envs.pettingzoo.observations import Neighbours, ObservationBuffer, numbers
 from mfrl.envs.pettingzoo.remote import LossyEnv, RemoteEnv, RemoteTuples
-from mfrl.envs.pettingzoo.spaces import Reading
+from mfrl.envs.pettingzoo.spaces import Reading, is_mapping
 from mfrl.envs.pettingzoo.tuples import TupleEnv
 from mfrl.envs.scenes import Scene
 from mfrl.envs.worlds import INFO, Description, GameMetrics, Metrics, Named, Outcome, Worlds
@@ -141,36 +141,38 @@ class Adapter(Worlds):
         self._out_of_time[present.any(1)] = False
         self._unended |= present
         before = self._unended.copy()
-        for world in np.flatnonzero(present.any(1)).tolist():
-            self._step(world, choices[world])
+        self.cycles += present.any(1)
+        unended = self.buffer.by_world(self._unended)
+        for world, chosen in self.buffer.remember(present, choices).items():
+            self._step(world, chosen, unended[world])
+        for world, slot in np.argwhere(~np.isfinite(self._reward))[:1]:
+            agent, reward = self.buffer.agents[slot], self._reward[world, slot]
+            raise InputError(f"the reward of {agent} is {reward}: it should be finite")
         self._unended[~present.any(1)] = False
         self._took_part |= self._acted
         self._return += self._reward
         self._publish()
         return Outcome(self._tensor(self._reward), self._tensor(before & ~self._unended & ~self._out_of_time))
 
-    def _step(self, world: int, choices: np.ndarray) -> None:
+    def _step(self, world: int, actions: dict, slots: list[int]) -> None:
+        """`slots` are those whose returns go on. With few agents, each call of NumPy here is a share of the run."""
         env, seen = self.envs[world], self.buffer
-        actions = seen.remember(world, np.flatnonzero(seen.present[world]), choices)
         observations, rewards, terminations, truncations, infos = checked_step(env, actions)
         self.shown[world] = observations
-        self.cycles[world] += 1
-        slots = np.flatnonzero(self._unended[world])
-        agents = [seen.agents[slot] for slot in slots.tolist()]
+        agents = [seen.agents[slot] for slot in slots]
         try:
-            self._reward[world, slots] = [rewards.get(agent, 0) for agent in agents]
+            self._reward[world, seen.index(slots)] = [rewards.get(agent, 0) for agent in agents]
         except (TypeError, ValueError):
             raise InputError("step() should give each agent one number as its reward") from None
-        for slot in np.flatnonzero(~np.isfinite(self._reward[world]))[:1]:
-            raise InputError(f"the reward of {seen.agents[slot]} is {rewards[seen.agents[slot]]}: it should be finite")
         ended = {agent for agent, flag in terminations.items() if flag}
         cut = {agent for agent, flag in truncations.items() if flag} - ended
         playing = [agent for agent in env.agents if agent not in ended and agent not in cut]
-        seen.gather(world, env, playing)
+        shown = seen.gather(world, env, playing)
         if ended or cut:
             self._unended[world, seen.slots((ended | cut).intersection(agents))] = False
             self._out_of_time[world, seen.slots(cut.intersection(observations, agents))] = True
-        seen.show(world, np.flatnonzero(seen.present[world] | self._out_of_time[world]), observations, infos)
+            shown = np.flatnonzero(seen.present[world] | self._out_of_time[world]).tolist()
+        seen.show(world, shown, observations, infos)
         self._infos.note(world, infos)
         if not playing:
             self._infos.end(world)
@@ -187,8 +189,7 @@ class Adapter(Worlds):
         seed = int(np.random.default_rng([self._seed, world, int(self._games[world])]).integers(1, 2**31 - 1))
         observations, infos = checked_reset(env, seed)
         self.shown[world], self.cycles[world], self._game_seeds[world] = observations, 0, seed
-        seen.gather(world, env, env.agents)
-        seen.show(world, seen.slots(env.agents), observations, infos)
+        seen.show(world, seen.gather(world, env, env.agents), observations, infos)
         seen.last_choice[world] = seen.no_choice
         self._infos.begin(world)
         self._out_of_time[world] = self._unended[world] = self._took_part[world] = self._return[world] = 0
@@ -343,6 +344,6 @@ def checked_step(env: ParallelEnv, actions: dict) -> tuple[Mapping, ...]:
 
 
 def _dicts(result: Any, method: str, names: tuple[str, ...]) -> tuple[Mapping, ...]:
-    if not (isinstance(result, tuple) and len(result) == len(names) and all(isinstance(x, Mapping) for x in result)):
+    if not (isinstance(result, tuple) and len(result) == len(names) and all(map(is_mapping, result))):
         raise InputError(f"{method}() should return dicts by agent, as from PettingZoo 1.24 on: {', '.join(names)}")
     return result

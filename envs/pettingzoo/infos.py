@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mfrl.envs.pettingzoo.spaces import MASK
+from mfrl.envs.pettingzoo.spaces import MASK, is_mapping
 
 LARGEST = 1e30  # sums of more would overflow a float32
 
@@ -24,7 +24,7 @@ class InfoNumbers:
         """Only copies, since this is done in every step. What is a number is settled when the game ends."""
         latest = self._latest[world]
         for key, info in infos.items():
-            if type(info) is not dict and not isinstance(info, Mapping):  # one value for the whole game
+            if not is_mapping(info):  # one value for the whole game
                 latest[None][key] = info
             elif info:
                 latest[key].update(info)

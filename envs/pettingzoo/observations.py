@@ -1,8 +1,10 @@
 """What the agents of PettingZoo games were last shown, as tensors for a network."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain, compress
 from math import prod
 from typing import Any
 
@@ -16,7 +18,7 @@ from mfrl.core.errors import InputError
 from mfrl.core.machine import require_memory
 from mfrl.envs.observers import ActionLayout, Neighbourhood, Observer, Spec
 from mfrl.envs.pettingzoo.identities import WIDTH, identities
-from mfrl.envs.pettingzoo.spaces import MASK, Kind, Reading, sort_into_kinds
+from mfrl.envs.pettingzoo.spaces import MASK, Kind, Reading, is_mapping, sort_into_kinds
 from mfrl.envs.scenes import Scene, SceneObserver
 from mfrl.envs.vector_scenes import VectorSceneObserver
 from mfrl.envs.worlds import Description
@@ -31,6 +33,7 @@ class ObservationBuffer:
         self.kinds, kind_of = sort_into_kinds(env, reading)
         kinds, self.neighbours, self.agents = self.kinds, neighbours, list(kind_of)
         self.slot_of = {agent: slot for slot, agent in enumerate(self.agents)}
+        self._all_slots = list(self.slot_of.values())
         self.kind = np.array(list(kind_of.values()))  # (N,)
         self.action_counts = np.array([max(kind.actions.sizes, default=1) for kind in kinds])[self.kind]
         parts, reals = (
@@ -61,71 +64,80 @@ class ObservationBuffer:
         finite = np.arange(options) < np.array([*sizes, *[1] * (parts - len(sizes))])[:, None]
         return np.concatenate([finite.ravel(), np.arange(reals) < len(kind.actions.limits)])
 
-    def slots(self, agents: Iterable[Hashable], source: str = "the environment") -> NDArray:
+    def slots(self, agents: Iterable[Hashable], source: str = "the environment") -> list[int]:
         try:
-            return np.array([self.slot_of[agent] for agent in agents], np.int64)
+            return [self.slot_of[agent] for agent in agents]
         except KeyError as error:
             raise InputError(f"{source} names {error}, which is not in possible_agents") from None
 
-    def gather(self, world: int, env: ParallelEnv, agents: Sequence[Hashable]) -> None:
-        """Note who is in the game, and who is beside whom."""
+    def index(self, slots: list[int]) -> slice | list[int]:
+        """A slice for all the slots, which NumPy takes several times as quickly."""
+        return slice(None) if slots == self._all_slots else slots
+
+    def by_world(self, marked: NDArray) -> list[list[int]]:
+        """The slots that are `marked`, bool (W, N)."""
+        return [list(compress(self._all_slots, row)) for row in marked.tolist()]
+
+    def gather(self, world: int, env: ParallelEnv, agents: Sequence[Hashable]) -> list[int]:
+        """Note who is in the game, and who is beside whom. Returns the slots of `agents`."""
         slots = self.slots(agents)
         self.present[world] = False
-        self.present[world, slots] = True
+        self.present[world, self.index(slots)] = True
         if self.neighbours and agents:  # a game's last state keeps the neighbours of the one before
             found = [self.neighbours(env, agent) for agent in agents]
             if not all(isinstance(each, Iterable) and not isinstance(each, str) for each in found):
                 raise InputError("neighbours(env, agent) should return a list of agents")
             others = [self.slots(each, "neighbours(env, agent)") for each in found]
-            pairs = slots.repeat([len(each) for each in others]), np.concatenate([slots[:0], *others])
+            pairs = np.repeat(slots, [len(each) for each in others]), np.fromiter(chain(*others), np.int64)
             self.links[world] = np.stack(pairs)[:, pairs[0] != pairs[1]]
+        return slots
 
-    def show(self, world: int, slots: NDArray, observations: Mapping, infos: Mapping) -> None:
+    def show(self, world: int, slots: list[int], observations: Mapping, infos: Mapping) -> None:
         for index, kind in enumerate(self.kinds):
-            own = slots[self.kind[slots] == index] if len(self.kinds) > 1 else slots
+            own = list(compress(slots, self.kind[slots] == index)) if len(self.kinds) > 1 else slots
             try:
                 self._write(world, kind, own, observations, infos)
             except (ValueError, TypeError, LookupError):
                 self._diagnose(world, kind, own, observations, infos)
                 raise
 
-    def _diagnose(self, world: int, kind: Kind, slots: NDArray, observations: Mapping, infos: Mapping) -> None:
+    def _diagnose(self, world: int, kind: Kind, slots: list[int], observations: Mapping, infos: Mapping) -> None:
         for slot in slots:
             agent = self.agents[slot]
             if agent not in observations:
                 raise InputError(f"no observation came for {agent}, which is in the game") from None
             try:
-                self._write(world, kind, slot[None], observations, infos)
+                self._write(world, kind, [slot], observations, infos)
             except (ValueError, TypeError, LookupError) as error:
                 raise InputError(f"the observation of {agent} does not fit its space: {error}") from None
 
-    def _write(self, world: int, kind: Kind, slots: NDArray, observations: Mapping, infos: Mapping) -> None:
-        if not len(slots):
+    def _write(self, world: int, kind: Kind, slots: list[int], observations: Mapping, infos: Mapping) -> None:
+        if not slots:
             return
-        agents = [self.agents[slot] for slot in slots.tolist()]
+        agents, rows = [self.agents[slot] for slot in slots], self.index(slots)
         seen, start = [observations[agent] for agent in agents], 0
         inner = kind.inner(seen)
         for part in kind.parts:
-            self.observation[world, slots, start : start + part.size] = part.rows(inner, scaled=not self._as_bytes)
+            self.observation[world, rows, start : start + part.size] = part.rows(inner, scaled=not self._as_bytes)
             start += part.size
-        self.action_mask[world, slots] = self._exists[slots[0]]
+        self.action_mask[world, rows] = self._exists[slots[0]]
         # PettingZoo keeps masks in either place.
         told = [infos.get(agent) for agent in agents]
         self.has_masks_in_infos |= any(MASK in info for info in told if info)
-        for places in filter(any, (seen if isinstance(seen[0], Mapping) else (), told)):
-            for slot, place in zip(slots.tolist(), places, strict=True):
+        for places in filter(any, (seen if is_mapping(seen[0]) else (), told)):
+            for slot, place in zip(slots, places, strict=True):
                 for index, mask in enumerate(kind.actions.masks(place[MASK]) if place and MASK in place else ()):
                     self.action_mask[world, slot, index * self._shape.options :][: len(mask)] = mask
 
-    def remember(self, world: int, slots: NDArray, choices: NDArray) -> dict[Any, Any]:
-        """Note the `choices` (N, ...) of `slots`, and return them as the environment's actions."""
-        self.last_choice[world, slots] = chosen = choices[slots]
-        agents, actions, parts = self.agents, self._actions, self._shape.parts
-        if not self.layout:
-            pairs = zip(slots.tolist(), chosen.tolist(), strict=True)
-            return {agents[slot]: actions[slot].build((choice,)) for slot, choice in pairs}
-        rows = zip(slots.tolist(), chosen[:, :parts].astype(int).tolist(), chosen[:, parts:].tolist(), strict=True)
-        return {agents[slot]: actions[slot].build(options, reals) for slot, options, reals in rows}
+    def remember(self, acting: NDArray, choices: NDArray) -> defaultdict[int, dict[Any, Any]]:
+        """Note the `choices` (W, N, ...) of those `acting`, and return them as each world's actions."""
+        self.last_choice[acting] = chosen = choices[acting]
+        chosen, parts = chosen if self.layout else chosen[:, None], self._shape.parts
+        columns = *acting.nonzero(), chosen[:, :parts].astype(int), chosen[:, parts:]
+        actions: defaultdict[int, dict[Any, Any]] = defaultdict(dict)
+        for world, slot, options, reals in zip(*(column.tolist() for column in columns), strict=True):
+            actions[world][self.agents[slot]] = self._actions[slot].build(options, reals)
+        return actions
 
     def check_action(self, agent: Hashable, action: Any) -> None:
         """Its type and its precision may differ from the space's."""

@@ -62,25 +62,25 @@ class RemoteEnv:
         return self._lossy.heard() if self._lossy else None
 
     def _show(self, observations: Mapping, infos: Mapping) -> NDArray:
-        """Returns the slots of the agents in `observations` that still play."""
+        """Returns the agents in `observations` that still play, as bool (1, N)."""
         seen = self.buffer
         seen.gather(0, self.env, self.env.agents)
         slots = seen.slots(agent for agent in self.env.agents if agent in observations)
         seen.show(0, slots, observations, infos)
-        return slots
+        shown = np.zeros_like(seen.present)
+        shown[0, slots] = True
+        return shown
 
     def act(self, observations: Mapping, infos: Mapping | None, choose: Chooser) -> Any:
         if infos is None and self.buffer.has_masks_in_infos:
             raise InputError("this policy was trained with action masks in infos: call policy(observations, infos)")
-        seen, slots = self.buffer, self._show(observations, infos or {})
-        mine = np.zeros_like(seen.present)
-        mine[0, slots] = True
+        seen, mine = self.buffer, self._show(observations, infos or {})
         choices = choose(self.observer.observe(self), torch.from_numpy(mine), torch.from_numpy(seen.kind), seen.agents)
-        return seen.remember(0, slots, choices[0].numpy())
+        return seen.remember(mine, choices.numpy())[0]
 
     def at_random(self, observations: Mapping, infos: Mapping, random: np.random.Generator) -> dict[Any, Any]:
-        slots = self._show(observations, infos)
-        return self.buffer.remember(0, slots, self.buffer.random_choices(random)[0])
+        mine = self._show(observations, infos)
+        return self.buffer.remember(mine, self.buffer.random_choices(random))[0]
 
 
 class RemoteTuples(RemoteEnv):

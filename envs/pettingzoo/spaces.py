@@ -23,6 +23,11 @@ SMALL_IMAGE = 16
 UNIT_BOUND, LOOSE_BOUND = 2, 10_000  # a Box's entries are scaled by bounds between these; looser ones say nothing
 
 
+def is_mapping(value: Any) -> bool:
+    """Nearly all are dicts or arrays, for which the abstract class is slow to answer."""
+    return type(value) is dict or (type(value) is not np.ndarray and isinstance(value, Mapping))
+
+
 class Reading(Settings):
     """How the spaces become rows of numbers. A policy keeps these with its weights."""
 
@@ -74,7 +79,7 @@ class Part:
             batch = batch.reshape(-1, *self.space.shape)
         if batch.shape[1:] != self.space.shape:
             raise ValueError(f"its shape is {batch.shape[1:]}, not {self.space.shape}")
-        if scaled and not np.isfinite(batch).all():
+        if scaled and np.count_nonzero(np.isfinite(batch)) < batch.size:  # a third of the time of all()
             raise ValueError("it is not finite")
         if scaled and self.divisor is not None:
             batch = batch / self.divisor
@@ -119,7 +124,7 @@ class Kind:
     def inner(self, observations: list[Any]) -> list[Any]:
         """PettingZoo's tutorial puts what the space describes beside a mask, in a dict that it does not describe."""
         first, space = observations[0], self.observation_space
-        is_wrapped = isinstance(first, Mapping) and INNER in first
+        is_wrapped = is_mapping(first) and INNER in first
         if is_wrapped and not (isinstance(space, spaces.Dict) and INNER in space.spaces):
             return [each[INNER] for each in observations]
         return observations

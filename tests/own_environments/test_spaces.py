@@ -116,7 +116,7 @@ def test_every_entry_of_an_observation_can_change_the_output(signs, seed):
     buffer, model = trainer.worlds.buffer, copy.deepcopy(trainer.learners[0].model)
 
     def features(entries):
-        buffer.show(0, np.array([0]), {"a_0": unflatten(space, entries)}, {})
+        buffer.show(0, [0], {"a_0": unflatten(space, entries)}, {})
         return trainer.observer.observe(trainer.worlds).features[0].numpy()
 
     size = len(flatten(space, space.sample()))
