@@ -91,10 +91,13 @@ class Observation(ABC):
         self.targets = self.features[:, :0] if targets is None else targets.flatten(0, 1)
 
     def inputs(self, rows: Tensor, wave: int = 0) -> Inputs:
+        return self.own_inputs(rows)._replace(neighbours=self.neighbours(rows, wave))
+
+    def own_inputs(self, rows: Tensor) -> Inputs:
         features, mask, targets = (
             part.index_select(0, rows) for part in (self.features, self.action_mask, self.targets)
         )
-        return Inputs(features, self.neighbours(rows, wave), mask, targets, features[:, :0])
+        return Inputs(features, features[:, :0], mask, targets, features[:, :0])
 
     @abstractmethod
     def neighbours(self, rows: Tensor, wave: int = 0) -> Tensor:

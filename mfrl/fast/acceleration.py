@@ -17,7 +17,7 @@ from mfrl.core.rows import concatenated
 from mfrl.fast.affine import Affine
 from mfrl.learners.actor_critic import ActorCriticModel
 from mfrl.learners.q import QModel
-from mfrl.models.model import Model
+from mfrl.models.model import AttackScorer, Model
 from mfrl.models.networks import Feedforward, Layers
 from mfrl.models.normalisers import Rescale
 
@@ -47,6 +47,8 @@ def _stand_ins(model: Any, cache: Cache) -> Iterator[tuple[nn.Module, str, Calla
         yield model, "_observe", partial(_as_stored, model, readers)
     for layers in filter(_is_dense, model.modules()):
         yield layers, "forward", partial(_dense, layers, model.observations if layers is first else None, cache)
+    if cache is not None and _keeps(model.scorer, AttackScorer, "table"):
+        yield model.scorer, "table", partial(_cached, cache, model.scorer, model.scorer.table)
     if _keeps(model, QModel, "_duel") and _is_linear(model.duel):
         yield model, "_duel", partial(_duel, model, cache)
     if _keeps(model, ActorCriticModel, "_heads") and _is_linear(model.actor) and _is_linear(model.duel):
@@ -110,8 +112,9 @@ def _dense(layers: Layers, rescale: Rescale | None, cache: Cache, *parts: Tensor
         linear: list[Any] = [*layers][::2]
         weights = [layer.weight for layer in linear]
         if rescale is not None and is_stored and rescale.factor != 1:
-            columns = torch.arange(linear[0].in_features, device=weights[0].device)
-            weights[0] = weights[0] * torch.where(columns < parts[0].shape[-1], rescale.factor, 1)
+            factors = weights[0].new_ones(linear[0].in_features)
+            factors[: parts[0].shape[-1]].fill_(rescale.factor)
+            weights[0] = weights[0] * factors
         return [Affine(weight, layer.bias, rectify=True) for weight, layer in zip(weights, linear, strict=True)]
 
     for affine in _cached(cache, layers[0] if is_stored else layers, affines):

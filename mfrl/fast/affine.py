@@ -35,7 +35,10 @@ class Affine:
         if self._table and parts[0].dim() > 2:
             return self(*(part.flatten(0, -2) for part in parts)).unflatten(0, parts[0].shape[:-1])
         if not (self._table and self._suits(parts)):
-            out = nn.functional.linear(concatenated(parts).to(self.weight.dtype), self.weight, self.bias)
+            rows = concatenated(parts).to(self.weight.dtype)
+            if self.rectify and rows.is_cuda and rows.dim() == 2 and not torch.is_grad_enabled():
+                return torch._addmm_activation(self.bias, rows, self.weight.T)  # one kernel, which has no gradient
+            out = nn.functional.linear(rows, self.weight, self.bias)
             return out.relu_() if self.rectify else out
         parts = parts if len(parts) <= 2 else (parts[0], concatenated(parts[1:]))
         if torch.is_grad_enabled():

@@ -247,10 +247,8 @@ class Learner(Part, ABC):
         for name, value in scalars.items():
             self.check_shape(value, what=f"its {name!r}, a tensor")
         self.optimiser.backward(loss + self.model.mean_field.penalty())
-        for name, value in scalars.items():
-            if name not in self._totals:
-                self._totals[name] = loss.new_zeros(())
-            self._totals[name] += value.detach()
+        self._totals |= {name: loss.new_zeros(()) for name in scalars if name not in self._totals}
+        torch._foreach_add_([self._totals[name] for name in scalars], [value.detach() for value in scalars.values()])
 
     def find_gradient(self) -> None:
         """Of the loss on `self.batch`, with the model in training mode."""

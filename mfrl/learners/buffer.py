@@ -1,6 +1,6 @@
 """The recent steps of a learner's agents: the replay buffer of one learner, and the rollout buffer of the other."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mfrl.core.errors import InputError
 from mfrl.core.machine import require_memory
-from mfrl.core.rows import concatenated, large_zeros, marked, scattered_rows
+from mfrl.core.rows import large_zeros, marked, scattered_rows
 from mfrl.envs.observers import Inputs, Observer
 from mfrl.envs.worlds import Worlds
 from mfrl.learners.sampling import Rows
@@ -92,17 +92,16 @@ class StepBuffer:
         self.added += 1
         self._newest.fill_(self.newest)
 
-    def write(self, passes: Sequence[Pass], by_slot: Mapping[str, Tensor]) -> None:
+    def write(self, made: Pass | None, by_slot: Mapping[str, Tensor]) -> None:
         """What the model saw and chose, and of the fields that come by world or slot, those that it keeps."""
         gathers = {name: (by_slot[name].reshape(-1), self.slots) for name in by_slot.keys() & self.flat.keys()}
-        if passes:
-            rows = concatenated([each.rows for each in passes], 0)
+        if made:
+            rows = made.rows
             # A gather is far faster than a scatter. The dead get a copy of the first row, which nobody learns from.
             place = rows.new_zeros(by_slot["acted"].numel()).put_(rows, torch.arange(len(rows), device=rows.device))
             source = place.index_select(0, self.slots)
-            columns = [{**each.inputs._asdict(), "choice": each.choice, **each.recorded} for each in passes]
-            for name in columns[0].keys() & self.fields.keys():
-                gathers[name] = concatenated([each[name] for each in columns], 0), source
+            columns = {**made.inputs._asdict(), "choice": made.choice, **made.recorded}
+            gathers |= {name: (column, source) for name, column in columns.items()}
         newest, steps = self.newest, dict[str, Tensor]()
         for name, field in self.fields.items():
             if not field.numel():

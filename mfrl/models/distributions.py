@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from mfrl.core.jit import kernel, on_tensors
 from mfrl.envs.observers import ActionLayout, Spec
-from mfrl.models.noise import Random, uniform
+from mfrl.models.noise import Random, exponential, uniform
 
 LOG2_E = math.log2(math.e)
 FORBIDDEN = -1e30  # a logit that gives probability zero, and whose products stay finite
@@ -31,7 +31,7 @@ def masked_softmax(logits: Tensor, action_mask: Tensor) -> tuple[Tensor, Tensor]
 def sample(policy: Tensor, random: Random) -> Tensor:
     """One action per row of `policy` (B, A). On the CPU random numbers are dear, and on a GPU short running sums."""
     if policy.is_cuda:
-        return (policy / uniform(random, policy.device, *policy.shape).clamp(min=1e-30).log()).argmin(1)
+        return (policy / exponential(random, policy.device, *policy.shape)).argmax(1)
     draws = uniform(random, policy.device, len(policy)).numpy()
     return torch.from_numpy(_first_past(np.ascontiguousarray(policy.numpy(force=True)), draws))
 

@@ -62,7 +62,11 @@ class AttackScorer(nn.Module):
     def forward(self, needed: Tensor, promised: Tensor | None) -> Tensor:
         """(B, targets) each."""
         index = needed if promised is None else torch.add(needed, promised.clamp(0, MOST_HITS), alpha=MOST_HITS + 1)
-        return looked_up(self.terms @ self.tables.view(-1), index.long())  # by the hits promised, then those needed
+        return looked_up(self.table(), index.long())
+
+    def table(self) -> Tensor:
+        """The scores by the hits promised, and then by those needed, flat."""
+        return self.terms @ self.tables.view(-1)
 
 
 class Model(nn.Module, ABC):

@@ -9,7 +9,7 @@ from torch import Tensor
 class Predrawn:
     """A step's numbers, all drawn before it, so that a CUDA graph of the step needs no generator.
 
-    The first step draws as it goes, and shows how many are needed.
+    The first step draws as it goes, and shows how many are needed. They are exponential, as a choice of action needs.
     """
 
     def __init__(self, generator: torch.Generator, device: torch.device) -> None:
@@ -20,7 +20,7 @@ class Predrawn:
         if self._numbers is None and self._used:
             self._numbers = torch.empty(self._used, device=self.device)
         if self._numbers is not None:
-            self._numbers.uniform_(generator=self.generator)
+            self._numbers.exponential_(generator=self.generator)
 
     def rewind(self) -> None:
         self._used = 0
@@ -28,13 +28,22 @@ class Predrawn:
     def take(self, *shape: int) -> Tensor:
         first, self._used = self._used, self._used + prod(shape)
         if self._numbers is None:
-            return torch.rand(shape, generator=self.generator, device=self.device)
+            return exponential(self.generator, self.device, *shape)
         return self._numbers[first : self._used].view(shape)
 
 
 Random = torch.Generator | Predrawn
 
 
+def exponential(random: Random, device: torch.device, *shape: int) -> Tensor:
+    """Above 0, with a mean of 1."""
+    if isinstance(random, Predrawn):
+        return random.take(*shape)
+    return torch.empty(shape, device=device).exponential_(generator=random)
+
+
 def uniform(random: Random, device: torch.device, *shape: int) -> Tensor:
     """From 0 to 1."""
-    return random.take(*shape) if isinstance(random, Predrawn) else torch.rand(shape, generator=random, device=device)
+    if isinstance(random, Predrawn):
+        return random.take(*shape).neg().exp_()
+    return torch.rand(shape, generator=random, device=device)

@@ -133,7 +133,7 @@ class Actor:
             self._ended += worlds.finished.sum()
         with self.stopwatch("store"):
             by_slot |= {"reward": reward, "terminated": terminated, "place": observation.places}
-            for learner, passes in zip(self.learners, decision.passes, strict=False):
-                learner.buffer.write(passes, by_slot)
+            for learner, made in zip(self.learners, decision.passes, strict=False):
+                learner.buffer.write(made, by_slot)
                 if away is not None:
                     learner.buffer.postpone(away)

@@ -117,7 +117,7 @@ def test_the_replay_keeps_its_own_slots_wraps_round_and_never_offers_its_newest_
     for step in range(5):
         rows, acted = torch.tensor([2, 0]), torch.tensor([[True, True, step != 3]])
         buffer.advance()
-        buffer.write([Pass(rows, inputs(10 * step + rows), rows, {}, None)], {"acted": acted})
+        buffer.write(Pass(rows, inputs(10 * step + rows), rows, {}, None), {"acted": acted})
     samples = buffer.samples()
     assert buffer.take("observation", samples)[:, 0].tolist() == [30, 20, 22]
     assert buffer.take("observation", buffer.following(samples))[:, 0].tolist() == [40, 30, 32]

@@ -97,14 +97,17 @@ def test_each_agent_chooses_once_and_sees_exactly_the_waves_before_its_own(train
     built = trainer("algo.mean_field.kind=intention", "algo.mean_field.waves=4", "self_play.past_share=0")
     worlds, observer = built.worlds, built.observer
     decision = decide(observer.observe(worlds), built.actor.assignments, worlds.alive, built.random)
-    (passes,), replayed = decision.passes, observer.observe(worlds)
-    rows = torch.cat([each.rows for each in passes])
+    (made,), replayed = decision.passes, observer.observe(worlds)
+    rows, heard = made.rows, made.inputs.neighbours.tensor_split(4)
     assert sorted(rows.tolist()) == worlds.alive.view(-1).nonzero()[:, 0].tolist() != rows.tolist()
-    assert torch.cat([decision.order.take(each.rows).sort().values for each in passes]).tolist() == [*range(len(rows))]
-    assert len(passes) == 4 and not passes[0].inputs.neighbours.any() and passes[3].inputs.neighbours[:, :-1].any()
-    for wave, made in enumerate(passes):
-        assert torch.equal(made.inputs.neighbours, replayed.neighbours(made.rows, wave))
-        replayed.announce(made.rows, made.choice)
+    assert torch.cat([each.sort().values for each in decision.order.take(rows).tensor_split(4)]).tolist() == [
+        *range(len(rows))
+    ]
+    assert not heard[0].any() and heard[3][:, :-1].any()
+    assert torch.equal(made.inputs.observation, replayed.features[rows])
+    for wave, (own, choice) in enumerate(zip(rows.tensor_split(4), made.choice.tensor_split(4), strict=True)):
+        assert torch.equal(heard[wave], replayed.neighbours(own, wave))
+        replayed.announce(own, choice)
 
 
 def test_the_hits_that_allies_promise_reach_the_scorer_of_attacks(trainer):

@@ -16,7 +16,7 @@ from mfrl.envs.battle.rules.board import VIEW_CELLS, Board, VisibleState, block,
 from mfrl.envs.battle.rules.scenario import VIEW_SIDE
 
 HALF_WAY = 8.0  # the distance, in cells, that reads as one half: no map is too large for the network's inputs
-ALMOST_ZERO = 1e-6
+ALMOST_ZERO, LEAST_WEIGHT = 1e-6, 1e-30
 BEARINGS, WAVES = 8, 4
 
 
@@ -33,7 +33,7 @@ class Bearings:
         # One product gives, for each block, a mean of positions that the nearest dominate, and last the plain mean.
         nearness = (0.5 + (blocks[:, None] - blocks).square().sum(2)) ** -4
         weights = torch.cat([nearness, torch.ones_like(nearness[:, :1])], 1)
-        self.moments = (weights[..., None] * moments[:, None]).flatten(1)  # (169, 170 * 3)
+        self.moments = (moments[..., None] * weights[:, None]).flatten(1)  # (169, 3 * 170)
         self._table: Any = Table(self.moments.numpy()) if one_by_one else None
         angles = torch.arange(HEADINGS, device=board.device) * (2 * math.pi / HEADINGS)
         self.directions = torch.stack([angles.cos(), angles.sin()]).mul(64).round()  # whole, so that sums are exact
@@ -47,15 +47,16 @@ class Bearings:
         board, cell, army = self.board, seen.cell, self.board.army[seen.group]
         shares = seen.minimaps.unflatten(1, (2, -1)).sum(2).flatten(0, 1)  # (W * 2, 169), and mostly zero
         moments = torch.from_numpy(self._table.product(shares.numpy())) if self.one_by_one else shares @ self.moments
-        moments = moments.view(len(cell), 2, -1)
+        sums, weight = moments.view(len(cell), 2, 3, -1).split([2, 1], 2)
+        means = sums / weight.clamp(min=LEAST_WEIGHT)  # (W, army, x or y, 170)
         heading = (self.directions @ sightings.flatten(0, 1).float().T).view(2, *cell.shape)
         sizes = board.width, board.block_size, self.landmarks
         if self.one_by_one:
             frame = torch.zeros_like(cell)
-            _each(*(part.numpy() for part in (looks, army, cell, heading, moments, frame, out)), first, *sizes)
+            _each(*(part.numpy() for part in (looks, army, cell, heading, means, frame, out)), first, *sizes)
         else:
             world = torch.arange(len(cell), device=cell.device)[:, None]
-            frame, bearings = _bearings(world, army.expand_as(cell), cell, heading[0], heading[1], moments, *sizes)
+            frame, bearings = _bearings(world, army.expand_as(cell), cell, heading[0], heading[1], means, *sizes)
             out[..., first : first + BEARINGS] = (torch.stack(bearings, 2) * UNIT).round()
         if self.landmarks:
             place = torch.stack(board.position(cell))
@@ -66,11 +67,8 @@ class Bearings:
 
 
 @register_jitable
-def _towards(moments: Any, world: Any, army: Any, place: Any, column: Any, row: Any) -> tuple[Any, Any]:
-    weight = moments[world, army, 3 * place + 2]
-    weight = weight + single(weight == 0)
-    x, y = moments[world, army, 3 * place] / weight, moments[world, army, 3 * place + 1] / weight
-    return x - single(column), y - single(row)
+def _towards(means: Any, world: Any, army: Any, place: Any, here: tuple[Any, Any]) -> tuple[Any, Any]:
+    return means[world, army, 0, place] - here[0], means[world, army, 1, place] - here[1]
 
 
 @register_jitable
@@ -83,20 +81,21 @@ def _turned(x: Any, y: Any, flip_x: Any, flip_y: Any, swap: Any, margin: Any) ->
 
 @register_jitable
 def _bearings(
-    world: Any, army: Any, cell: Any, seen_x: Any, seen_y: Any, moments: Any, width: int, block_size: int, fixed: bool
+    world: Any, army: Any, cell: Any, seen_x: Any, seen_y: Any, means: Any, width: int, block_size: int, fixed: bool
 ) -> tuple[Any, tuple[Any, ...]]:
     """For one agent, or for tensors of them: its frame, and numbers between -1 and 1."""
     column, row = position(cell, width)
-    x, y = _towards(moments, world, 1 - army, block(column, row, block_size), column, row)  # the nearest enemies
+    enemy, here = 1 - army, (single(column), single(row))
+    x, y = _towards(means, world, enemy, block(column, row, block_size), here)  # the nearest enemies
     sees = (seen_x != 0) | (seen_y != 0)
     x, y = where(sees, seen_x, x), where(sees, seen_y, y)
     flip_x, flip_y = (army == 1, army == 1) if fixed else (x < 0, y < 0)
     swap = (abs(y) > abs(x)) & (not fixed)
 
     near_x, near_y, distance = _turned(x, y, flip_x, flip_y, swap, ALMOST_ZERO)
-    x, y = _towards(moments, world, 1 - army, VIEW_CELLS, column, row)
+    x, y = _towards(means, world, enemy, VIEW_CELLS, here)
     enemy_x, enemy_y, _ = _turned(x, y, flip_x, flip_y, swap, HALF_WAY)
-    x, y = _towards(moments, world, army, VIEW_CELLS, column, row)
+    x, y = _towards(means, world, army, VIEW_CELLS, here)
     own_x, own_y, _ = _turned(x, y, flip_x, flip_y, swap, HALF_WAY)
     unseen = single(~sees) * distance / single(distance + HALF_WAY)
     frame = FLIP_X * flip_x + FLIP_Y * flip_y + SWAP * swap
@@ -105,7 +104,7 @@ def _bearings(
 
 @leaf
 def _each(
-    looks: NDArray, army: NDArray, cell: NDArray, heading: NDArray, moments: NDArray, frame: NDArray, out: NDArray,
+    looks: NDArray, army: NDArray, cell: NDArray, heading: NDArray, means: NDArray, frame: NDArray, out: NDArray,
     first: int, width: int, block_size: int, fixed: bool,
 ) -> None:  # fmt: skip
     for world in range(len(cell)):
@@ -113,7 +112,7 @@ def _each(
             if looks[world, agent]:
                 x, y = heading[0, world, agent], heading[1, world, agent]
                 frame[world, agent], bearings = _bearings(
-                    world, army[agent], cell[world, agent], x, y, moments, width, block_size, fixed
+                    world, army[agent], cell[world, agent], x, y, means, width, block_size, fixed
                 )
                 for index in range(BEARINGS):
                     out[world, agent, at(first + index)] = np.rint(bearings[index] * UNIT)

@@ -153,9 +153,10 @@ class Intentions(Neighbours):
         self._aims, self._per_claim = native(aims), native(available / strength)
         self._claim_type = torch.int16 if self.kernels.one_by_one else torch.int32  # which a GPU adds atomically
         # A choice makes two claims: on the cell that it aims at, and on the agent's own.
-        self._claimed = native(torch.stack([aims, torch.zeros_like(reach)], 2))
-        amounts = torch.stack([strength * (reach != 0), torch.where(moves, -1, 1)], 2)
-        self._amounts = native(amounts.to(self._claim_type))
+        claimed = torch.stack([aims, torch.zeros_like(reach)], 2)
+        amounts = torch.stack([strength * (reach != 0), torch.where(moves, -1, 1)], 2).to(self._claim_type)
+        # One more class, which claims nothing, is for those who are not heard.
+        self._claimed, self._amounts = (native(torch.cat([each, each[:1] * 0])) for each in (claimed, amounts))
         self._both, self._choices = (torch.arange(count, device=board.device) for count in (2, tables.choices))
         return {"neighbour_types": (torch.eye(tables.choices),), "aimed": True}
 
@@ -163,7 +164,8 @@ class Intentions(Neighbours):
         cell, size = seen.cell, 4 * len(self.board.terrain)
         first = torch.arange(len(cell), device=cell.device)[:, None] * size
         here = first + self._army_maps.take(agents.viewer) + cell
-        notes = {"here": here, "viewer": agents.viewer, "heard": seen.alive if heard is None else seen.alive & heard}
+        speaker = agents.viewer.where(seen.alive if heard is None else seen.alive & heard, len(self._aims))
+        notes = {"here": here, "viewer": agents.viewer, "speaker": speaker}
         notes["claims"] = cell.new_zeros(len(cell) * size, dtype=self._claim_type)
         return {name: self.kernels.arrays.native(each.view(-1)) for name, each in notes.items()}
 
@@ -176,7 +178,7 @@ class Intentions(Neighbours):
         return torch.constant_pad_nd(_all_claims(rows, self._choices, *given), (0, 1), wave)
 
     def announce(self, agents: Onlookers, notes: Notes, rows: Tensor, choices: Tensor) -> None:
-        given = notes["viewer"], notes["here"], notes["heard"], self._claimed, self._amounts
+        given = notes["speaker"], notes["here"], self._claimed, self._amounts
         if isinstance(self.kernels, NumbaKernels):
             _each_stake(rows.numpy(), choices.numpy(), *given, notes["claims"])
         else:
@@ -186,21 +188,21 @@ class Intentions(Neighbours):
 
 @register_jitable
 def _stake(
-    slot: Array, choice: Array, which: Array, viewer: Array, here: Array, heard: Array, claimed: Array, amounts: Array
+    slot: Array, choice: Array, which: Array, speaker: Array, here: Array, claimed: Array, amounts: Array
 ) -> tuple[Array, Array]:
     """Where one of a choice's two claims lies, and its amount."""
-    own = viewer[slot]
-    return here[slot] + claimed[own, choice, which], amounts[own, choice, which] * heard[slot]
+    own = speaker[slot]
+    return here[slot] + claimed[own, choice, which], amounts[own, choice, which]
 
 
 @leaf
 def _each_stake(
-    slots: NDArray, choices: NDArray, viewer: NDArray, here: NDArray, heard: NDArray, claimed: NDArray,
-    amounts: NDArray, claims: NDArray,
+    slots: NDArray, choices: NDArray, speaker: NDArray, here: NDArray, claimed: NDArray, amounts: NDArray,
+    claims: NDArray,
 ) -> None:  # fmt: skip
     for row in range(len(slots)):
         for which in range(2):
-            cell, amount = _stake(slots[row], choices[row], which, viewer, here, heard, claimed, amounts)
+            cell, amount = _stake(slots[row], choices[row], which, speaker, here, claimed, amounts)
             claims[cell] += amount
 
 
