@@ -17,6 +17,8 @@ from mfrl.core.rows import concatenated
 from mfrl.fast.affine import Affine
 from mfrl.learners.actor_critic import ActorCriticModel
 from mfrl.learners.q import QModel
+from mfrl.models.embeddings import Neural
+from mfrl.models.mean_fields import TypeEmbedding
 from mfrl.models.model import AttackScorer, Model
 from mfrl.models.networks import Feedforward, Layers
 from mfrl.models.normalisers import Rescale
@@ -49,6 +51,9 @@ def _stand_ins(model: Any, cache: Cache) -> Iterator[tuple[nn.Module, str, Calla
         yield layers, "forward", partial(_dense, layers, model.observations if layers is first else None, cache)
     if cache is not None and _keeps(model.scorer, AttackScorer, "table"):
         yield model.scorer, "table", partial(_cached, cache, model.scorer, model.scorer.table)
+    for each in model.mean_field.modules() if cache is not None else ():
+        if type(each) is TypeEmbedding and _keeps(each.embedding, Neural, "features"):
+            yield each.embedding, "features", partial(_features, each, cache)
     if _keeps(model, QModel, "_duel") and _is_linear(model.duel):
         yield model, "_duel", partial(_duel, model, cache)
     if _keeps(model, ActorCriticModel, "_heads") and _is_linear(model.actor) and _is_linear(model.duel):
@@ -120,6 +125,12 @@ def _dense(layers: Layers, rescale: Rescale | None, cache: Cache, *parts: Tensor
     for affine in _cached(cache, layers[0] if is_stored else layers, affines):
         parts = (affine(*parts),)
     return parts[0]
+
+
+def _features(types: TypeEmbedding, cache: Cache, points: Tensor) -> Tensor:
+    """Those of the types of neighbour are the same in every wave."""
+    build = partial(Neural.features, types.embedding, points)
+    return _cached(cache, types, build) if points is types.types and not _is_hooked(types.modules()) else build()
 
 
 def _duel(model: QModel, cache: Cache, hidden: Tensor) -> Tensor:

@@ -19,6 +19,9 @@ from mfrl.core import machine
 from mfrl.envs import Battle
 from mfrl.envs.battle.kernels import tensor_kernels
 from mfrl.evaluation.calls import request_for
+from mfrl.fast.affine import Affine
+from mfrl.models.distributions import sample
+from mfrl.models.noise import Predrawn, uniform
 from mfrl.runs.files import load_tensors
 from mfrl.training import session
 from mfrl.training.api import plan_call
@@ -79,7 +82,7 @@ def test_a_mean_field_game_trains_and_resumes(card, cli, keys):
     assert saved("config.yaml")["device"] == "cuda" and saved("summary.json")["exploitability"] > 0
 
 
-@pytest.mark.parametrize(("algo", "most"), [("mfac", 1150), ("mfq", 1600), ("ac", 750)])
+@pytest.mark.parametrize(("algo", "most"), [("mfac", 1020), ("mfq", 1380), ("ac", 680)])
 def test_a_rollout_waits_once_and_a_step_is_three_launches(card, trainer, algo, most):
     built = trainer(f"algo={algo}", "env.team_sizes=[8,8]", base=SMALL)
     counted = []
@@ -92,6 +95,25 @@ def test_a_rollout_waits_once_and_a_step_is_three_launches(card, trainer, algo, 
     assert waits == more_waits == 1
     assert more_launches - launches == 2 * 3  # the random numbers, the buffer's place, and the graph
     assert most / 2 < len(card.graphs[0].operations) < most
+
+
+def test_numbers_that_are_drawn_ahead_follow_the_policy(card):
+    device = torch.device("cuda")
+    noise = Predrawn(torch.Generator(device).manual_seed(0), device)
+    policy = torch.tensor([0.1, 0, 0.6, 0.3], device=device)
+    for _ in range(2):  # the first step draws as it goes
+        noise.draw()
+        noise.rewind()
+        chosen, even = sample(policy.expand(20_000, -1), noise).cpu(), uniform(noise, device, 20_000).cpu()
+        assert (chosen.bincount() / 20_000).tolist() == pytest.approx(policy.tolist(), abs=0.01) and 1 not in chosen
+        assert (even.histc(4, 0, 1) / 20_000).tolist() == pytest.approx([0.25] * 4, abs=0.01)
+
+
+def test_a_layer_gives_the_same_in_one_kernel(card):
+    weight, bias, rows = (torch.randn(*shape, device="cuda") for shape in ((5, 3), (5,), (7, 3)))
+    with torch.no_grad():
+        fused = Affine(weight, bias, rectify=True)(rows[:, :1], rows[:, 1:])
+    torch.testing.assert_close(fused.cpu(), (rows @ weight.T + bias).clamp(min=0).cpu())
 
 
 def test_an_update_waits_for_nothing_and_is_a_few_launches(card, trainer):
