@@ -2,6 +2,7 @@
 
 from mfrl.core.settings import Schedule
 from mfrl.learners.actor_critic import ActorCritic
+from mfrl.learners.advantage_q import AdvantageQ
 from mfrl.learners.base import Averager, Learner
 from mfrl.learners.buffer import Job, StepBuffer
 from mfrl.learners.mappo import Mappo
@@ -11,6 +12,7 @@ from mfrl.learners.sampling import Rows, Sequences, Teams
 
 __all__ = [
     "ActorCritic",
+    "AdvantageQ",
     "Averager",
     "Job",
     "Learner",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
 
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor
 
 from mfrl.core.errors import InputError
@@ -13,6 +13,7 @@ from mfrl.core.settings import Schedule, Settings, Share
 from mfrl.envs.observers import Inputs, Spec
 from mfrl.learners.base import Averager, Learner, explained_variance
 from mfrl.learners.buffer import Job, StepBuffer
+from mfrl.learners.sharing import Sharing, SharingSettings
 from mfrl.models.mirror import mirror_step
 from mfrl.models.model import Estimates, Model, head
 
@@ -75,17 +76,6 @@ class MirrorSettings(Settings):
     estimate: Literal["samples", "critic"] = "critic"  # of the advantage: by the actions taken, or by the critic's Q
 
 
-class SharingSettings(Settings):
-    """The actor's advantage gains those of its allies nearby, and loses those of its enemies."""
-
-    weight: NonNegativeFloat = 0
-    after: NonNegativeInt = 0  # updates, until which it is 0
-    warm_up: NonNegativeInt = 0  # further updates, over which it rises
-
-    def at(self, updates: int) -> float:
-        return 0 if updates < self.after else self.weight * min((updates - self.after + 1) / (self.warm_up + 1), 1)
-
-
 @register("actor_critic")
 class ActorCritic(Learner):
     """An actor and a critic that learn from the newest rollout. With a mean field it is MF-AC, and without one AC.
@@ -118,10 +108,10 @@ class ActorCritic(Learner):
             return self
 
     def __init__(self, settings: Settings, model: ActorCriticModel, job: Job) -> None:
+        self.sharing = Sharing(settings.sharing, job, model)
         super().__init__(settings, model, job)
         if model.spec.layout and settings.mirror and (settings.mirror.eta or settings.mirror.estimate == "critic"):
             raise InputError("where an action has parts or reals, algo.mirror needs eta=0 and estimate=samples")
-        self.observer, self.sharing = job.observer, 0.0
         self.entropy_weight = torch.tensor(settings.entropy.start, device=self.device)
         self.action_floor = torch.tensor(settings.action_floor.start, device=self.device)
 
@@ -137,9 +127,7 @@ class ActorCritic(Learner):
             "log_policy": torch.zeros(self.model.distribution.recorded),
         }
         if self.settings.sharing.weight:
-            if not job.observer.has_map:
-                raise InputError("algo.sharing.weight needs an environment with a map")
-            extra |= {"place": torch.zeros((), dtype=torch.int64), "shared_advantage": torch.zeros(())}
+            extra |= self.sharing.fields | {"shared_advantage": torch.zeros(())}
         return StepBuffer(job, self.settings.rollout + 1, extra)
 
     def present_discount(self) -> float | Tensor:
@@ -171,8 +159,9 @@ class ActorCritic(Learner):
         steps = reward, value, fields["terminated"], fields["acted"]
         own = fields["advantage"].copy_(advantages(*steps, self.present_discount(), self.present_gae_lambda()))[:-1]
         if settings.sharing.weight:
-            near = self.observer.sum_near(self.buffer.slots, fields["place"][:-1], own) if self.sharing else 0
-            torch.add(own, near, alpha=self.sharing, out=fields["shared_advantage"][:-1])
+            played = torch.arange(filled - 1, device=self.device)
+            near = self.sharing.of_neighbours(self.model, self.buffer, played, own) if self.sharing.weight else 0
+            torch.add(own, near, out=fields["shared_advantage"][:-1])
 
     def draw(self, samples: Tensor, count: int, random: torch.Generator) -> Tensor:
         self.estimate_advantages()
@@ -239,22 +228,17 @@ class ActorCritic(Learner):
         weight = self.settings.entropy.at(progress)
         self.entropy_weight.fill_(weight)
         self.action_floor.fill_(self.settings.action_floor.at(progress))
-        sharing, schedules = self.settings.sharing, super().anneal(progress) | {"entropy": weight}
-        if sharing.weight:
-            self.sharing = schedules["sharing"] = sharing.at(int(self.optimiser.steps))
-        return schedules
+        return super().anneal(progress) | {"entropy": weight} | self.sharing.anneal(int(self.optimiser.steps))
 
     def after_learning(self) -> None:
         self.buffer.keep_newest()
 
     def unused_keys(self) -> dict[str, str]:
-        unused = super().unused_keys()
+        unused = super().unused_keys() | self.sharing.unused_keys()
         if self.settings.mirror:
             unused["algo.clip"] = "algo.mirror takes the place of the clipped ratio"
         if self.settings.sharing.weight and self.settings.mirror and self.settings.mirror.estimate == "critic":
             unused["algo.sharing"] = "algo.mirror.estimate=critic takes no advantage from samples"
-        if not self.settings.sharing.weight:
-            unused |= dict.fromkeys(("algo.sharing.after", "algo.sharing.warm_up"), "algo.sharing.weight is 0")
         if not self.settings.normalise:
             keys = "algo.least_discount", "algo.least_gae_lambda", "algo.bootstrap"
             unused |= dict.fromkeys(keys, "algo.normalise is false")

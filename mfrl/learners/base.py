@@ -58,7 +58,7 @@ class Learner(Part, ABC):
 
     def __init__(self, settings: Any, model: Any, job: Job) -> None:
         self.settings, self.model, self.device = settings, model.eval(), job.slots.device
-        extra = {"choice": model.distribution.blank(1, self.device)[0]}
+        extra = {**job.extra, "choice": model.distribution.blank(1, self.device)[0]}
         self.time_limits = TimeLimits(job.example.observation.shape[1], self.device) if settings.normalise else None
         if self.time_limits:
             extra |= {"age": torch.zeros((), dtype=torch.int32), "out_of_time": torch.zeros((), dtype=torch.bool)}

@@ -55,12 +55,19 @@ class QModel(Model):
         encoded = self.encode(inputs)
         return self.estimates(self._q(encoded), inputs.action_mask)._replace(memory=encoded.memory)
 
-    def estimates(self, q: Tensor, action_mask: Tensor) -> Estimates:
-        """Where entropy is a part of the objective, its weight adds to the temperature, and the value includes it."""
+    def present_temperature(self) -> Tensor:
+        """In the units of Q. Where entropy is a part of the objective, its weight adds to it."""
         temperature = self.temperature * self.rewards.gain if self.rewards and not self.in_spreads else self.temperature
-        lam = self.spec.lam and self.spec.lam * (self.rewards.gain if self.rewards else 1)
-        log_policy, policy = self.distribution(q / (temperature + lam if self.spec.lam else temperature), action_mask)
-        return Estimates(log_policy, policy, (policy * (q - lam * log_policy if self.spec.lam else q)).sum(-1), q)
+        return temperature + self._lam() if self.spec.lam else temperature
+
+    def _lam(self) -> Tensor | float:
+        return self.spec.lam * (self.rewards.gain if self.rewards else 1)
+
+    def estimates(self, q: Tensor, action_mask: Tensor) -> Estimates:
+        """Where entropy is a part of the objective, the value includes it."""
+        log_policy, policy = self.distribution(q / self.present_temperature(), action_mask)
+        worth = q - self._lam() * log_policy if self.spec.lam else q
+        return Estimates(log_policy, policy, (policy * worth).sum(-1), q)
 
 
 @register("q")
@@ -105,25 +112,30 @@ class QLearner(Learner):
     def q_and_next_value(self, samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Q of each choice and `next_value`, both in the shape of `samples`; and the mean entropy, to log."""
         model, buffer = self.model, self.buffer
-        inputs, later = buffer.inputs(samples), buffer.inputs(buffer.following(samples).flatten())
-        if model.memory_size:  # what was stored of the next step's came from older weights
-            *_, q, memory = model(inputs)
-            later = later._replace(memory=memory.detach().flatten(0, -2))
-        else:
-            q = model.q(inputs)
-        with torch.no_grad():
-            future = self.next_value(later)
-        self.check_shape(future, samples.numel())
+        inputs = buffer.inputs(samples)
+        *_, q, memory = model(inputs) if model.memory_size else (model.q(inputs), None)
         some = (each.flatten(0, -2)[:ENTROPY_ROWS] for each in (q.detach(), inputs.action_mask))
         acted = buffer.take("acted", samples.flatten()[:ENTROPY_ROWS]) if self.has_teams else None
         entropy = Averager(acted)(model.distribution.entropy(*model.estimates(*some)[:2]))
         taken = q.gather(-1, model.distribution.columns(buffer.take("choice", samples))).sum(-1)
-        return taken, future.view_as(taken), entropy
+        return taken, self._future(samples, memory), entropy
+
+    @torch.no_grad()
+    def _future(self, samples: Tensor, memory: Tensor | None) -> Tensor:
+        later = self.buffer.inputs(self.buffer.following(samples).flatten())
+        if memory is not None:  # what was stored of the next step's came from older weights
+            later = later._replace(memory=memory.flatten(0, -2))
+        future = self.next_value(later)
+        self.check_shape(future, samples.numel())
+        return future.view_as(samples)
+
+    def _own_target(self, samples: Tensor, future: Tensor) -> Tensor:
+        future = torch.where(self.buffer.take("terminated", samples), 0, self.bounded(future))
+        return self.buffer.take("reward", samples) + self.settings.discount * future
 
     def loss(self, samples: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         taken, future, entropy = self.q_and_next_value(samples)
-        future = torch.where(self.buffer.take("terminated", samples), 0, self.bounded(future))
-        target = self.buffer.take("reward", samples) + self.settings.discount * future
+        target = self._own_target(samples, future)
         error = target - taken
         loss = error.square().mean()
         metrics = {"critic_loss": loss, "mean_q": self.model.in_reward_units(taken.mean()), "entropy": entropy}

@@ -1,0 +1,2 @@
+reuse: 1.0
+mirror: {alpha: 4.0}
