@@ -11,4 +11,5 @@ sequence: 8
 gae_lambda: 0.7
 critic: value         # or q, which also takes the agent's own action
 # Of the advantages of allies and enemies nearby. The weight is 0 for `after` updates, and rises over `warm_up`.
+# If `blind`, theirs are measured from a value that has not seen this step's choices.
 sharing: {weight: 1.0, after: 1000, warm_up: 2000, blind: true}

@@ -51,7 +51,7 @@ class Gap(Settings):
 
 @register("advantage_q")
 class AdvantageQ(QLearner):
-    """Q is a value plus an advantage. The value learns from the agent's own rewards, and the advantage from shared ones.
+    """Q is a value plus an advantage. The value learns from an agent's own rewards, the advantage from shared ones.
 
     Those are noisy, so each target keeps most of the advantage as it was. It thereby sums about `gap` estimates.
     """
@@ -87,9 +87,8 @@ class AdvantageQ(QLearner):
         logits = policy.clamp(min=torch.finfo(policy.dtype).tiny).log() * model.present_temperature()
         credit = (1 - 1 / self.gap) * _centred(logits, policy, model.distribution.columns(choice))
         if self.sharing.weight:
-            reward, *rest = (buffer.fields[name][steps] for name in ("reward", "value", "terminated", "acted"))
-            value, terminated, acted = rest
-            reward = buffer.as_learned(reward, terminated)
+            value, terminated, acted = (buffer.fields[name][steps] for name in ("value", "terminated", "acted"))
+            reward = buffer.as_learned(buffer.fields["reward"][steps], terminated)
             own = advantages(reward, value, terminated, acted, settings.discount, settings.gae_lambda)
             credit += self.sharing.of_neighbours(model, buffer, steps[:-1], own[:-1])
         buffer.fields["credit"][steps[:-1]] = credit
@@ -122,8 +121,9 @@ class AdvantageQ(QLearner):
     def unused_keys(self) -> dict[str, str]:
         unused = super().unused_keys() | self.sharing.unused_keys()
         if not self.settings.sharing.weight:
-            unused["algo.gae_lambda"] = "algo.sharing.weight is 0"
             del unused["algo.sharing.after"], unused["algo.sharing.warm_up"]  # the gap follows them too
+            if self.sharing.observer.has_map:  # elsewhere conf/ has no value for it, so the user must give one
+                unused["algo.gae_lambda"] = "algo.sharing.weight is 0"
         return unused
 
 

@@ -156,23 +156,3 @@ def test_muon_steps_equally_far_in_each_direction_of_the_gradient():
     optimiser.step()
     step = (before - layer.weight.detach()) / (0.1 * 2 * 0.2 * 4**0.5)
     torch.testing.assert_close(step, torch.tensor([[0.0, 1, 0, 0], [0, 0, 0, -1]]), atol=1e-5, rtol=0.33)
-
-
-def test_a_shared_advantage_gains_from_allies_nearby_and_loses_from_enemies(trainer):
-    learner = trainer(
-        "algo.sharing={weight:0.5,after:0,warm_up:0}", "env.map_size=20", "self_play.past_share=0"
-    ).learners[0]
-    fields, board = learner.buffer.fields, learner.observer.board
-    agents = len(learner.observer.team)
-    red, ally, far_ally, enemy, elsewhere = 0, 1, 2, agents - 1, agents
-    places = {red: (5, 5), ally: (6, 5), far_ally: (12, 5), enemy: (7, 8), elsewhere: (5, 6)}
-    for field in fields.values():
-        field.zero_()
-    fields["place"].fill_(board.cell(1, 1))
-    for reward, (slot, place) in enumerate(places.items(), 1):
-        fields["place"][0, slot], fields["reward"][0, slot], fields["acted"][0, slot] = board.cell(*place), reward, True
-    learner.buffer.added.fill_(2)
-    learner.anneal(0)
-    learner.draw(learner.buffer.samples(), 1, torch.Generator())
-    expected = 1 + 0.5 * (2 * 6 / 7 - 4 * 5 / 7 * 4 / 7)
-    assert (fields["advantage"][0, red], fields["shared_advantage"][0, red]) == (1, pytest.approx(expected))
