@@ -18,6 +18,8 @@ from mfrl.learners.q import ENTROPY_ROWS, QLearner, QModel
 from mfrl.learners.sharing import Sharing, SharingSettings
 from mfrl.models.model import Estimates
 
+ROLLOUTS_KEPT = 3  # credit is given once, so it grows stale
+
 
 class AdvantageModel(QModel):
     """The head's first output is the value itself, so the value does not change with the size of the advantages."""
@@ -67,6 +69,12 @@ class AdvantageQ(QLearner):
         self.sharing, self.gap = Sharing(settings.sharing, job, model), settings.gap.start
         extra = {"value": torch.zeros(()), "policy": torch.zeros(model.distribution.finite), "credit": torch.zeros(())}
         super().__init__(settings, model, job._replace(extra={**job.extra, **extra, **self.sharing.fields}))
+
+    @classmethod
+    def fill_defaults(cls, values: dict[str, Any], was_chosen: Callable[[str], bool]) -> dict[str, Any]:
+        is_open = not was_chosen("algo.replay") and isinstance(values.get("rollout"), int)
+        replay = {"replay": ROLLOUTS_KEPT * values["rollout"]} if is_open else {}
+        return super().fill_defaults(values, was_chosen) | replay
 
     def learn(
         self,

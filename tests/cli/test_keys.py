@@ -46,11 +46,11 @@ def test_a_key_that_training_would_ignore(refusal, context, override):
     ("override", "upgrade"),
     [
         ("algo.mean_field.radius=2", "add algo.mean_field.kind=action"),
-        ("env.reward_changes={kill:3}", "env.rewards=shaped"),
+        ("algo=mfq env.reward_changes={kill:3}", "env.rewards=shaped"),
     ],
 )
 def test_a_key_of_another_part_names_that_part(refusal, override, upgrade):
-    assert upgrade in refusal("train", override)
+    assert upgrade in refusal("train", *override.split())
 
 
 def test_a_key_in_a_users_config_file_counts_as_chosen(refusal):

@@ -43,6 +43,7 @@ def test_the_fast_pass_equals_the_plain_model_in_outputs_and_gradients_of_two_or
     sizes = ["hidden", "feature_hidden", "critic_hidden", *["field_hidden"] * algo.startswith("mf")]
     keys = [f"network.{key}={[draw.randint(1, 140) for _ in range(draw.randint(0, 2))]}" for key in sizes]
     keys += draw.choice([[], ["algo.normalise=true"], ["algo.mean_field.kind=action"] * algo.startswith("mf")])
+    keys += ["algo.learner=q"] * (algo in ("mfq", "il") and seed < 10)
     model, inputs = model_and_inputs(trainer, f"algo={algo}", f"seed={seed}", *keys, rows=draw.randint(1, 200))
     leaves = list(model.parameters())
 

@@ -66,7 +66,7 @@ def test_a_return_is_per_agent_where_agents_take_turns(trainer):
 
 
 def test_a_learners_figures_are_means_over_its_updates(trainer, monkeypatch):
-    built, losses = trainer("algo=mfq", "batch_size=40"), []
+    built, losses = trainer("algo=mfq", "algo.learner=q", "batch_size=40"), []
     loss = type(built.learners[0]).loss
 
     def noted(*arguments):
