@@ -1,3 +1,3 @@
 # @package algo
 defaults:
-  - battle_actor_critic
+  - armies_actor_critic

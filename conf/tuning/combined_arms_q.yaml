@@ -1,3 +1,3 @@
 # @package algo
 defaults:
-  - battle_q
+  - armies_q

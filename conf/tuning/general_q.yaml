@@ -1,5 +1,5 @@
 # @package algo
-# For environments other than battles. The other files here start from this one, or from battle_q.
+# For environments other than battles. The other files here start from this one, or from armies_q.
 discount: 0.95
 normalise: true
 learning_rate: {start: 1.0e-3, end: 5.0e-5}
