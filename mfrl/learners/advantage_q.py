@@ -76,17 +76,7 @@ class AdvantageQ(QLearner):
         replay = {"replay": ROLLOUTS_KEPT * values["rollout"]} if is_open else {}
         return super().fill_defaults(values, was_chosen) | replay
 
-    def learn(
-        self,
-        fresh: float,
-        random: torch.Generator,
-        average: Callable[[Tensor], None],
-        is_out_of_time: Callable[[], bool],
-    ) -> dict[str, tuple[float, int]]:
-        self._give_credit()
-        return super().learn(fresh, random, average, is_out_of_time)
-
-    def _give_credit(self) -> None:
+    def before_learning(self) -> None:
         """Fill the newest rollout's `credit`: the part of an advantage's target that is the same in each replay."""
         buffer, settings, model = self.buffer, self.settings, self.model
         back = torch.arange(min(settings.rollout, buffer.filled - 1), -1, -1, device=self.device)

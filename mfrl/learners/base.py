@@ -143,6 +143,9 @@ class Learner(Part, ABC):
         self.optimiser.learning_rate = self.settings.learning_rate.at(progress)
         return {"learning_rate": self.optimiser.learning_rate}
 
+    def before_learning(self) -> None:
+        """Runs after each rollout, before its updates, even if none is due."""
+
     def after_update(self) -> None:
         """Runs after each step of the optimiser."""
 
@@ -189,6 +192,7 @@ class Learner(Part, ABC):
         is_out_of_time: Callable[[], bool],
     ) -> dict[str, tuple[float, int]]:
         """Train in proportion to the number of `fresh` samples. Returns each metric's total, and the updates."""
+        self.before_learning()
         self._updates_due += fresh * self.settings.reuse / self.batch.numel()
         updates = int(self._updates_due)
         self._updates_due -= updates
