@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 
 from mfrl.core.composition import compose, is_offered
 from mfrl.core.settings import flatten
-from mfrl.learners.base import LEARNERS
 from mfrl.runs.directory import read_config, read_summary
 
 NOT_THE_METHOD = ("seed", "run_dir", "plugins", "checkpoint_seconds", "report_seconds", "snapshots")
@@ -169,12 +168,10 @@ def _differences(own: Keys, namesakes: Tally, everyone: Tally) -> list[str]:
 
 
 def default_keys(own: Keys) -> Keys:
-    """Those of a run that names only the learner and the environment of `own`."""
+    """What conf/ gives to a run with the learner and the environment of `own`."""
     names = {group: own.get(f"{group}.name") for group in ("algo", "env")}
     groups = [f"{group}={name}" for group, name in names.items() if is_offered(group, name)]
-    values = compose("train", groups)
-    values["algo"] = LEARNERS[values["algo"]["learner"]].fill_defaults(values["algo"], lambda _: False)
-    usual = flatten(values)
+    usual = flatten(compose("train", groups))
     return usual | {"self_play.past_share": usual["self_play.past_share"] or 0}
 
 

@@ -12,7 +12,6 @@ from mfrl.learners.actor_critic import ActorCritic, ActorCriticModel, advantages
 from mfrl.learners.base import Averager
 from mfrl.learners.buffer import Job
 from mfrl.learners.sampling import Teams
-from mfrl.learners.sharing import SharingSettings
 from mfrl.models import Layers
 from mfrl.models.model import Estimates, head
 
@@ -42,8 +41,7 @@ class Mappo(ActorCritic):
 
     @classmethod
     def fill_defaults(cls, values: dict[str, Any], was_chosen: Callable[[str], bool]) -> dict[str, Any]:
-        """Its own values, whatever suits the other actor-critics."""
-        own = {"critic": "value", "sharing": SharingSettings().model_dump(), "mirror": None}
+        own = {"critic": "value", "sharing": {"weight": 0}, "mirror": None}  # whatever suits other actor-critics
         return super().fill_defaults(values, was_chosen) | {
             key: own[key] for key in own if not was_chosen(f"algo.{key}")
         }

@@ -69,10 +69,10 @@ def test_which_runs_are_one_method(report, capsys, one, other, labels):
     assert capsys.readouterr().out.count("same_code=true") == ("@" in labels[0])
 
 
-def test_what_a_learner_fills_in_for_itself_goes_without_saying(report, trainer):
-    for seed, algo in enumerate(["ac", "mappo", "mfq", "qmix"]):
+def test_the_keys_that_mappo_does_not_use_go_without_saying(report, trainer):
+    for seed, algo in enumerate(["ac", "mappo"]):
         write(seed, algo=trainer(f"algo={algo}").config.model_dump(mode="json")["algo"])
-    assert [row[0] for row in report()] == ["ac", "mappo", "mfq", "qmix"]
+    assert [row[0] for row in report()] == ["ac", "mappo"]
 
 
 def test_same_code_ignores_digests_but_not_names(report, capsys):
