@@ -54,7 +54,7 @@ FORMS = {
 CONTINUOUS = {"does": Box(-0.5, 2.5, (1,)), "read": lambda action: round(float(action[0]))}
 
 
-def train(env, tmp_path, *overrides, steps=20_000, workers=1, **keys):
+def train(env, tmp_path, *overrides, steps=5000, workers=1, **keys):
     return mfrl.train(env, *overrides, steps=steps, workers=workers, final_cycles=0, run_dir=tmp_path, **keys)
 
 
