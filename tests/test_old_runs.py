@@ -65,17 +65,16 @@ def test_init_from_takes_the_saved_mean_field_and_network(tmp_path, name):
 
 
 def test_the_champion_of_0_2_opens_though_its_file_is_older_than_format_3():
-    described = mfrl.load_policy("champion").description
+    described = mfrl.load_policy(FIXTURES / "champion-0.2.safetensors").description
     assert described.algo.name == "mfac" and not described.algo.normalise
 
 
 def test_a_run_that_goes_on_under_another_champion_keeps_the_two_curves_apart(cli):
     shutil.copytree(FIXTURES / "format-3/mfac", "run")
-    reports = Path("run/reports.json")
-    reports.write_text(reports.read_text().replace("8e6c014b3519", "earlier"))
     cli("train", "resume=run", "steps=600")
     series = History.read(Path("run")).series()
-    assert series["lead/champion-earlier"].tolist() == [[400, -6]] and series["lead/champion"][:, 0].tolist() == [600]
+    assert series["lead/champion-8e6c014b3519"].tolist() == [[400, -6]]
+    assert series["lead/champion"][:, 0].tolist() == [600]
     assert series["lead/rush"][:, 0].tolist() == [400, 600]
 
 

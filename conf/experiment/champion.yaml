@@ -1,12 +1,11 @@
 # @package _global_
-default_budget: {minutes: null, steps: 40000000}
+default_budget: {minutes: null, steps: 360000000}
 workers: 1
-network:
-  hidden: [256, 128]
+worlds: 640
+batch_size: 8192
 algo:
-  reuse: 2.0
-  entropy: {start: 0.03}
+  entropy: {start: 0.04, end: 0.002}
 env:
+  map_size: 35  # an army that wins a small fight also wins large ones
   jitter: 4
   scatter: 0.1
-  reward_changes: {wound: -0.2}  # a careful army keeps its formation on large maps

@@ -185,9 +185,9 @@ def test_a_planted_fault_is_caught(card, trainer, monkeypatch, fault, message):
 
 def test_sizes_follow_the_budget_and_the_card(card):
     card.processors, card.memory = 132, 80e9
-    on_cpu, short, champion, default = map(planned, ("device=cpu", "steps=5000000", "experiment=champion", "seed=0"))
+    on_cpu, short, longer, default = map(planned, ("device=cpu", "steps=5000000", "steps=40000000", "seed=0"))
     assert (short.worlds, short.batch_size) == (on_cpu.worlds, on_cpu.batch_size)
-    assert champion.budget.steps / champion.batch_size > 10_000
+    assert longer.budget.steps / longer.batch_size > 10_000
     assert default.worlds > 30 * on_cpu.worlds and default.batch_size > 10 * on_cpu.batch_size
     card.memory = 8e9
     for view in ("compact", "magent2"):  # with no Triton. Neither is refused
