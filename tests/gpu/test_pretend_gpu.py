@@ -187,7 +187,7 @@ def test_sizes_follow_the_budget_and_the_card(card):
     card.processors, card.memory = 132, 80e9
     on_cpu, short, longer, default = map(planned, ("device=cpu", "steps=5000000", "steps=40000000", "seed=0"))
     assert (short.worlds, short.batch_size) == (on_cpu.worlds, on_cpu.batch_size)
-    assert longer.budget.steps / longer.batch_size > 10_000
+    assert all(each.budget.steps / each.batch_size > 10_000 for each in (longer, planned("experiment=champion")))
     assert default.worlds > 30 * on_cpu.worlds and default.batch_size > 10 * on_cpu.batch_size
     card.memory = 8e9
     for view in ("compact", "magent2"):  # with no Triton. Neither is refused
