@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 ONE_CORE = "minutes=0.1 workers=1 device=cpu report_seconds=1e9 final_cycles=0 run_dir=run"
+USUAL_SIZES = "worlds=96 batch_size=2048"  # a default run's. So short a budget would have smaller ones
 LEARNERS = ("mfac", "mfq", "ac", "il")
 COMMANDS = {
     "a million agents": "evaluate players=[{old}/mfq,{old}/mfac] games=1 env.map_size=3540 env.max_cycles=20",
@@ -58,7 +59,7 @@ def main():
             run(f"train algo={algo} steps=30000")
         print("| Learner | Released | Now | Ratio |\n" + "|---" * 4 + "|")
         for algo in LEARNERS:
-            *_, (then, now) = in_turns(f"train algo={algo} {ONE_CORE}", one_core=True)
+            *_, (then, now) = in_turns(f"train algo={algo} {ONE_CORE} {USUAL_SIZES}", one_core=True)
             print(f"| {algo} | {then:,.0f} | {now:,.0f} | {now / then:.2f} |", flush=True)
         print("\n| Command | Released | Now | Ratio | Memory now |\n" + "|---" * 5 + "|")
         for name in options.commands:

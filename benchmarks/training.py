@@ -10,12 +10,14 @@ from pathlib import Path
 
 from common import magent2_engine, side_by_side
 
+USUAL_SIZES = "sizes.cpu.budgets=null"  # a default run's, however short this one is
+
 
 def train(*overrides):
     """The run's rate, the seconds until it shows progress, and its largest process's peak memory in GB."""
     environment = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
     with tempfile.TemporaryDirectory() as run:
-        command = [sys.executable, "-m", "mfrl", "train", "device=cpu", f"run_dir={run}", *overrides]
+        command = [sys.executable, "-m", "mfrl", "train", "device=cpu", USUAL_SIZES, f"run_dir={run}", *overrides]
         start = time.perf_counter()
         with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
             shown = [time.perf_counter() - start for line in process.stdout if "agent-steps/s" in line]

@@ -46,6 +46,7 @@ class Sizes(Settings):
     agents: PositiveInt
     batch_size: PositiveInt
     memory_mb: PositiveFloat
+    budgets: tuple[PositiveInt, PositiveInt] | None = None  # from and to, in a rank's agent-steps. None: any
 
 
 class TrainConfig(Budget):

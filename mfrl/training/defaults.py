@@ -2,31 +2,24 @@
 
 import math
 from contextlib import closing
-from typing import NamedTuple
 
 import torch
 
 import mfrl.envs
 from mfrl.core.errors import InputError
 from mfrl.core.forks import LARGE_WORLD, usable_cores
-from mfrl.core.machine import choose_device, free_memory, has_fast_bfloat16, require_memory
-from mfrl.envs.observers import Observer
-from mfrl.envs.worlds import Worlds
-from mfrl.learners.base import LEARNERS, Learner
-from mfrl.learners.buffer import FEWEST_STEPS, Job, steps_that_fit
+from mfrl.core.machine import choose_device, has_fast_bfloat16, require_memory
+from mfrl.learners.base import Learner
+from mfrl.learners.buffer import FEWEST_STEPS, steps_that_fit
 from mfrl.training.communicator import Communicator, launched_ranks, launcher_says
-from mfrl.training.config import Sizes, TrainConfig
+from mfrl.training.config import TrainConfig
 from mfrl.training.opponents import unused_self_play_keys
+from mfrl.training.sizes import Trial, for_the_card, for_the_cpu, try_out
 
 LEFT_TO_THE_MACHINE = ("device", "workers", "threads", "worlds", "batch_size", "memory_mb", "precision", "compile")
 MOST_WORKERS = 8  # beyond this, averaging gradients only makes the batch larger
 SMALL_BATCH, SMALL_MODEL = 64, 50_000
-H100_PROCESSORS, AMPLE_GPU_BYTES = 132, 24e9
-SMALL_BUDGET = 20e6  # agent-steps, up to which a GPU has the CPU's sizes
-GPU_RATE, GAME_CYCLES = 30e6, 50  # guesses, which turn minutes and games into agent-steps
-USABLE, STEPS_THAT_MATTER = 0.5, 32  # the share of a card's free memory, and the steps that a buffer must hold
 USUAL_COPIES, FEWEST_ROLLOUTS = 8, 20
-WORKING_STEPS = 3  # observing and acting take about as much memory as this many stored steps
 
 
 def rank_device(name: str) -> torch.device:
@@ -48,7 +41,7 @@ def resolve_defaults(config: TrainConfig) -> tuple[TrainConfig, dict[str, str]]:
         environment.check_device(settings, device, at_length=False)
     miniature, agents = environment.miniature(settings, device)
     with closing(miniature):
-        trial = _trial(config, miniature)
+        trial = try_out(config, miniature)
         config = _suited(config, trial, agents)
         return config, _check(config, trial, agents)
 
@@ -62,39 +55,9 @@ def agreed(config: TrainConfig, communicator: Communicator) -> TrainConfig:
     return config.model_copy(update=sizes | {"precision": "bfloat16" if in_bfloat16 else "float32"})
 
 
-class Trial(NamedTuple):
-    """The job for one agent, which shows what the whole would need and which keys it would ignore."""
-
-    worlds: Worlds
-    observer: Observer
-    learners: list[Learner]
-
-    @property
-    def steps_to_hold(self) -> int:
-        return min(self.learners[0].buffer.steps_wanted, STEPS_THAT_MATTER)
-
-    def slots_in(self, memory_mb: float) -> int:
-        return int(memory_mb * 1e6 / (self.steps_to_hold * self.learners[0].buffer.row_bytes))
-
-    def bytes_per_slot(self, steps: int) -> int:
-        return (steps + WORKING_STEPS) * self.learners[0].buffer.row_bytes + self.observer.working_bytes
-
-
-def _trial(config: TrainConfig, miniature: Worlds) -> Trial:
-    algo, device = config.algo, miniature.device
-    learner_class, first = LEARNERS[algo.learner], torch.zeros(1, dtype=torch.int64, device=device)
-    observer = miniature.observer(learner_class.Model.neighbourhood_for(algo))
-    job = Job(first, miniature, observer, observer.observe(miniature).inputs(first), 1, memory_mb=1e9)
-    specs = observer.spec.each(1 if config.self_play.shared else len(miniature.team_names))
-    with torch.random.fork_rng(devices=[]):
-        models = [learner_class.Model(spec, algo, config.network).to(device) for spec in specs]
-        return Trial(miniature, observer, [learner_class(algo, model, job) for model in models])
-
-
 def _suited(config: TrainConfig, trial: Trial, agents: int) -> TrainConfig:
     device = trial.worlds.device
     on_gpu = device.type == "cuda"
-    sizes = _for_the_card(config, trial, agents) if on_gpu else _for_the_cpu(config, trial)
 
     cores = usable_cores()
     is_one_copy = trial.worlds.is_pettingzoo and config.worlds == 1  # as a simulator may demand
@@ -107,6 +70,7 @@ def _suited(config: TrainConfig, trial: Trial, agents: int) -> TrainConfig:
             f"workers={workers} on GPUs: start them with torchrun --nproc-per-node {workers} -m mfrl train"
         )
 
+    sizes = (for_the_card if on_gpu else for_the_cpu)(config, trial, agents, workers)
     worlds = config.worlds or (
         _copies(config, agents, workers) if trial.worlds.is_pettingzoo else max(round(sizes.agents / agents), 1)
     )
@@ -131,32 +95,6 @@ def _copies(config: TrainConfig, agents: int, workers: int) -> int:
     """Of a PettingZoo environment. With few agents, more of them share the network's fixed cost."""
     affordable = (config.budget.steps or math.inf) / (FEWEST_ROLLOUTS * config.algo.rollout * agents * workers)
     return max(round(min(max(config.sizes["cpu"].agents / agents, USUAL_COPIES), affordable)), 2)  # one per side
-
-
-def _for_the_cpu(config: TrainConfig, trial: Trial) -> Sizes:
-    sizes = config.sizes["cpu"]
-    return sizes.model_copy(update={"agents": min(sizes.agents, trial.slots_in(sizes.memory_mb))})
-
-
-def _for_the_card(config: TrainConfig, trial: Trial, agents: int) -> Sizes:
-    """From the CPU's sizes up to the card's, as far as the budget leaves as many updates, and the memory allows."""
-    device, budget, least, most = trial.worlds.device, config.budget, _for_the_cpu(config, trial), config.sizes["cuda"]
-    card = torch.cuda.get_device_properties(device)
-    share = min(card.multi_processor_count / H100_PROCESSORS, card.total_memory / AMPLE_GPU_BYTES, 1)
-    ranks = launched_ranks() or 1
-    ends = (
-        (budget.steps, 1 / ranks),
-        (budget.games, agents * GAME_CYCLES / ranks),
-        (budget.minutes, 60 * GPU_RATE * share),
-    )
-    agent_steps = min((amount * each for amount, each in ends if amount), default=math.inf)
-    growth = max(agent_steps / SMALL_BUDGET, 1) ** 0.5
-
-    memory_mb = config.memory_mb or max(most.memory_mb * share, least.memory_mb)
-    room = min(trial.slots_in(memory_mb), USABLE * free_memory(device) / trial.bytes_per_slot(trial.steps_to_hold))
-    slots = max(min(least.agents * growth**1.5, most.agents * share, room), least.agents)
-    batch_size = max(min(least.batch_size * growth, most.batch_size * share, slots / 2), least.batch_size)
-    return Sizes(agents=int(slots), batch_size=int(batch_size), memory_mb=memory_mb)
 
 
 def _check(config: TrainConfig, trial: Trial, agents: int) -> dict[str, str]:
