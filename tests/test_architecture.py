@@ -3,6 +3,8 @@
 import ast
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -57,6 +59,11 @@ def test_imports_run_one_way(folder):
             if source.parts[:2] in [("envs", family) for family in FAMILIES] and name[2:3] != [source.parts[1]]:
                 # Each family may offer PettingZoo views, and takes nothing else from another.
                 assert name[2:4] == ["pettingzoo", "view"] or not set(name[2:3]) & set(FAMILIES), source
+
+
+def test_the_command_line_reads_its_keys_before_it_loads_pytorch():
+    script = "import sys, mfrl.cli.main; sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_no_code_asks_which_learner_or_environment_it_has():

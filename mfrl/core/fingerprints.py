@@ -20,7 +20,6 @@ from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespac
 from typing import Any
 
 import numpy as np
-import torch
 
 LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 MUTATORS = {"append", "extend", "add", "update", "setdefault", "pop", "remove", "discard", "clear"}
@@ -69,6 +68,8 @@ class _Walk:
         return self.seen[id(value)][1]
 
     def _content(self, value: Any) -> str:
+        import torch  # late, so that the command line need not wait for it
+
         describe = self.describe
         match value:
             case type() | FunctionType() | ModuleType():
