@@ -14,6 +14,8 @@ from mfrl.envs import Outcome, Scene, Worlds
 from mfrl.learners.actor_critic import neglect
 from mfrl.runs.history import History
 
+slow = partial(pytest.param, marks=pytest.mark.slow)
+
 
 class Shift(ParallelEnv):
     """Workers with two actions, whose game is cut off after `steps`. `work` gives a reward, and whether one quits."""
@@ -105,7 +107,7 @@ def first_actions(game, tmp_path, **keys):
 
 @pytest.mark.parametrize(
     ("algo", "steps", "severance", "quits"),
-    [("mfq", 5, 20, True), ("il", 9, 4, True), ("mfq", [3, 4], 0.3, False), ("mfac", 5, 3, True)],
+    [("mfq", 5, 20, True), slow("il", 9, 4, True), ("mfq", [3, 4], 0.3, False), ("mfac", 5, 3, True)],
 )
 def test_a_limit_that_agents_see_coming_ends_their_returns(tmp_path, algo, steps, severance, quits):
     game = partial(Severance, steps, 8, sum=severance)
@@ -119,7 +121,7 @@ def test_a_limit_that_agents_see_coming_ends_their_returns(tmp_path, algo, steps
     assert values[0].item() == pytest.approx(max(severance, 1.2), abs=0.5) and values[2:].max() < 3
 
 
-@pytest.mark.parametrize(("algo", "steps", "fee"), [("mfac", 3, 6), ("ac", 4, 9), ("mfq", 3, 6), ("il", 2, 3)])
+@pytest.mark.parametrize(("algo", "steps", "fee"), [("mfac", 3, 6), slow("ac", 4, 9), ("mfq", 3, 6), slow("il", 2, 3)])
 def test_a_limit_that_they_do_not_see_ends_no_return(tmp_path, algo, steps, fee):
     assert first_actions(partial(Course, steps, fee=fee), tmp_path, algo=algo, steps=50_000)[1].min() > 0.9
 
@@ -134,9 +136,7 @@ def test_a_value_stays_within_what_the_rewards_could_sum_to(trainer):
     assert bounds.tolist() == pytest.approx([-2 / 0.05, 70], rel=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("algo", "steps", "paid_at"), [pytest.param("mfac", 7, 7, marks=pytest.mark.slow), ("mfq", 7, 4), ("mfac", 4, 4)]
-)
+@pytest.mark.parametrize(("algo", "steps", "paid_at"), [slow("mfac", 7, 7), ("mfq", 7, 4), ("mfac", 4, 4)])
 def test_an_agent_that_is_away_is_not_dead(tmp_path, algo, steps, paid_at):
     """It is paid after it comes back, while it is away, or in a game that ends without it."""
     assert first_actions(partial(Errand, steps, 2, paid_at=paid_at), tmp_path, algo=algo, steps=20_000)[1][0] > 0.9
