@@ -14,7 +14,8 @@ ITERATIONS = 30  # of four steps each, so a whole game
 
 
 def trainer(keys):
-    request = request_for("train", None, ["device=cpu", "workers=1", "minutes=9", *keys.split(), *sys.argv[1:]], {})
+    overrides = ["device=cpu", "workers=1", "sizes.cpu.budgets=null", *keys.split(), *sys.argv[1:]]
+    request = request_for("train", None, overrides, {})
     built = assemble(plan_call(request).config, Communicator())
     built.warm_up()
     return built

@@ -27,6 +27,10 @@ def launched_ranks() -> int:
     return launcher_says("WORLD_SIZE", 0) if "RANK" in os.environ else 0
 
 
+def ranks_on_this_machine(ranks: int) -> int:
+    return launcher_says("LOCAL_WORLD_SIZE", ranks)
+
+
 def launcher_says(variable: str, default: int) -> int:
     """One of torchrun's environment variables, of which other launchers set only some."""
     text = os.environ.get(variable, str(default))

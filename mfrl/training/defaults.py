@@ -11,7 +11,7 @@ from mfrl.core.forks import LARGE_WORLD, usable_cores
 from mfrl.core.machine import choose_device, has_fast_bfloat16, require_memory
 from mfrl.learners.base import Learner
 from mfrl.learners.buffer import FEWEST_STEPS, steps_that_fit
-from mfrl.training.communicator import Communicator, launched_ranks, launcher_says
+from mfrl.training.communicator import Communicator, launched_ranks, launcher_says, ranks_on_this_machine
 from mfrl.training.config import TrainConfig
 from mfrl.training.opponents import unused_self_play_keys
 from mfrl.training.sizes import Trial, for_the_card, for_the_cpu, try_out
@@ -106,7 +106,7 @@ def _check(config: TrainConfig, trial: Trial, agents: int) -> dict[str, str]:
     if miniature.limit_game:
         _require_exact_exploitability(config, learners[0])
 
-    processes = 1 if device.type == "cuda" else launcher_says("LOCAL_WORLD_SIZE", config.workers)
+    processes = 1 if device.type == "cuda" else ranks_on_this_machine(config.workers)
     purpose = f"{processes} x {config.worlds:,} worlds of {agents:,} agents"
     require_memory(processes * slots * trial.bytes_per_slot(FEWEST_STEPS), device, purpose)
     steps = min(steps_that_fit(buffer.row_bytes, slots, config.memory_mb), buffer.steps_wanted)

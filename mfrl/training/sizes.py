@@ -10,6 +10,7 @@ from mfrl.envs.observers import Observer
 from mfrl.envs.worlds import Worlds
 from mfrl.learners.base import LEARNERS, Learner
 from mfrl.learners.buffer import Job
+from mfrl.training.communicator import ranks_on_this_machine
 from mfrl.training.config import Budget, Sizes, TrainConfig
 
 H100_PROCESSORS, AMPLE_GPU_BYTES = 132, 24e9
@@ -63,7 +64,8 @@ def for_the_cpu(config: TrainConfig, trial: Trial, agents: int, ranks: int) -> S
     shortest, longest = sorted(usual.budgets)
     nearest = min(max(agent_steps, shortest), longest)
     growth = min(max((agent_steps / nearest) ** 0.5, LEAST_GROWTH), MOST_GROWTH)
-    room = trial.room(config.memory_mb or usual.memory_mb, trial.learners[0].buffer.steps_wanted, ranks)
+    steps = trial.learners[0].buffer.steps_wanted
+    room = trial.room(config.memory_mb or usual.memory_mb, steps, ranks_on_this_machine(ranks))
     slots = min(usual.agents * growth**WORLDS_EXPONENT, max(room // agents * agents, usual.agents))
     return usual.model_copy(update={"agents": math.ceil(slots), "batch_size": math.ceil(usual.batch_size * growth)})
 

@@ -44,6 +44,14 @@ def test_nor_does_it_outgrow_the_machine(monkeypatch):
     assert sizes("minutes=6000")[0] == 96
 
 
+def test_only_the_ranks_on_this_machine_share_its_memory(monkeypatch):
+    monkeypatch.setattr("mfrl.training.sizes.free_memory", lambda _: 1e9)
+    alone = sizes("minutes=6000")
+    for variable, value in {"RANK": "0", "WORLD_SIZE": "64", "LOCAL_WORLD_SIZE": "1"}.items():
+        monkeypatch.setenv(variable, value)
+    assert sizes("minutes=6000 workers=64") == alone and alone[0] > 96
+
+
 def test_a_run_that_is_extended_keeps_its_sizes(tmp_path):
     mfrl.train(steps=1, workers=1, device="cpu", final_cycles=0, run_dir=tmp_path)
     mfrl.train(resume=tmp_path, steps=10**9, cycles=2)
