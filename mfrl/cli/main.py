@@ -77,8 +77,6 @@ def _run(config: DictConfig) -> sweeps.Outcome:
 
 
 def _work(config: DictConfig, job: Any) -> None:
-    from mfrl.core.machine import reuse_freed_memory  # late, because it imports torch
-
     command, in_sweep = job.job.name, job.mode == RunMode.MULTIRUN
     values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     import_plugins(values["plugins"])  # a launcher's process has not, and a config file may name more
@@ -87,6 +85,8 @@ def _work(config: DictConfig, job: Any) -> None:
         values[key] = _directory(values[key], job)
     choices = dict(job.runtime.choices)
     request = Request(CONFIG_OF.get(command, command), values, list(job.overrides.task), choices, in_sweep)
+    from mfrl.core.machine import reuse_freed_memory  # late, because it imports torch
+
     reuse_freed_memory()
     import_module(f"mfrl.cli.{command}").run(request)
 

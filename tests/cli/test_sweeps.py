@@ -29,6 +29,7 @@ def run(request):
     Path(request.values["run_dir"], "done").write_text(request.values["algo"]["name"])
 
 sys.modules["mfrl.cli.train"] = types.SimpleNamespace(run=run)
+sys.modules["mfrl.core.machine"] = types.SimpleNamespace(reuse_freed_memory=lambda: None)
 sys.modules["mfrl.runs.directory"] = types.SimpleNamespace(fresh_path=None)
 """
 

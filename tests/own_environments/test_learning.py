@@ -58,10 +58,18 @@ def train(env, tmp_path, *overrides, steps=5000, workers=1, **keys):
     return mfrl.train(env, *overrides, steps=steps, workers=workers, final_cycles=0, run_dir=tmp_path, **keys)
 
 
-@pytest.mark.parametrize("turn", [0, pytest.param(1, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("form", [pytest.param(form, marks=[pytest.mark.slow] * ("frame" in form)) for form in FORMS])
-def test_it_is_learned_with_default_settings(signs, share_right, tmp_path, form, turn):
-    env, algo = partial(signs, **FORMS[form]), ("mfac", "mfq")[(list(FORMS).index(form) + turn) % 2]
+@pytest.mark.parametrize(
+    ("algo", "forms"),
+    [
+        ("mfac", "last row, offset, many parts"),
+        ("mfq", "huge observations, large rewards, tuple"),
+        ("mfac", "a mask outside the space, tiny rewards, edits the action"),
+        ("mfq", "a mask for each part, offset"),
+        *(pytest.param(algo, form, marks=pytest.mark.slow) for form in FORMS for algo in ("mfac", "mfq")),
+    ],
+)
+def test_it_is_learned_with_default_settings(signs, share_right, tmp_path, algo, forms):
+    env = partial(signs, **{key: value for form in forms.split(", ") for key, value in FORMS[form].items()})
     assert share_right(train(env, tmp_path, algo=algo), env()) > 0.9
 
 
@@ -88,7 +96,7 @@ def test_a_space_that_exists_only_after_reset(signs, share_right, tmp_path):
             self.late = self.does
             return super().reset(seed)
 
-    assert share_right(train(Late, tmp_path), Late()) > 0.9
+    assert share_right(train(Late, tmp_path, steps=2000), Late()) > 0.9
 
 
 def test_kinds_are_matched_by_name_in_any_order(signs, share_right, tmp_path):
