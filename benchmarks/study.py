@@ -79,6 +79,7 @@ def battles(out, seeds, steps, games, ablations):
         name = f"{one}-v-{other}"
         yield match(f"{name}-short", f"{short}/algo={one}_*", f"{short}/algo={other}_*")
         yield match(f"{name}-mean-action", f"{action}/algo={one}_*", runs[other])
+        yield match(f"{one}-v-mean-action", runs[one], f"{action}/algo={one}_*")
         yield match(f"{name}-map-100", runs[one], runs[other], "env.map_size=100", games=games // 5, cycles=300)
         for share in LOST:
             yield match(f"{name}-lost-{share}", runs[one], runs[other], f"env.message_loss={share}", games=games // 5)
