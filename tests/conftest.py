@@ -12,6 +12,7 @@ from mfrl.evaluation.calls import request_for
 from mfrl.training.api import plan_call
 from mfrl.training.assembly import assemble
 from mfrl.training.communicator import Communicator
+from mfrl.training.reports import AgainstPlayers, Report
 
 torch.set_num_threads(1)
 
@@ -94,6 +95,12 @@ def trainer():
         return built
 
     return build
+
+
+@pytest.fixture
+def no_final_games(monkeypatch):
+    """For a saved run, whose `final_cycles` cannot be shortened."""
+    monkeypatch.setattr(AgainstPlayers, "final", lambda *_: Report({}))
 
 
 @pytest.fixture

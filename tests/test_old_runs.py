@@ -38,7 +38,7 @@ def test_a_policy_takes_the_same_actions(record, name, capsys):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_a_run_goes_on_to_the_same_weights(record, name):
+def test_a_run_goes_on_to_the_same_weights(record, no_final_games, name):
     ours, theirs = torch.tensor(record.biases_after_resuming(FIXTURES / name)), torch.tensor(EXPECTED[name]["biases"])
     saved = torch.stack(
         [each for key, each in sorted(mfrl.load_policy(FIXTURES / name).weights.items()) if "duel.bias" in key]

@@ -128,7 +128,8 @@ def test_torchrun_ends_with_an_error_when_a_rank_dies(start, tiny):
     assert process.wait(60) != 0
 
 
-@pytest.mark.parametrize("launcher", ["joblib", pytest.param("submitit_local", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
 def test_a_sweep_gives_each_job_a_run(start, tiny, tmp_path, launcher):
     finish(start(*TRAIN, "--multirun", f"hydra/launcher={launcher}", *tiny, "steps=200", "seed=1,2"))
     summaries = list(tmp_path.glob("runs/sweep-*/*/summary.json"))

@@ -220,7 +220,7 @@ def test_a_gpus_checkpoint_is_small_and_goes_on_on_the_cpu_and_back(plug_in, cli
     assert saved("config.yaml")["device"] == "cuda" and saved("summary.json")["finished"]
 
 
-def test_a_run_of_version_0_1_moves_to_a_gpu(card, cli):
+def test_a_run_of_version_0_1_moves_to_a_gpu(card, cli, no_final_games):
     shutil.copytree(FIXTURE, "run")
     steps = saved("summary.json")["agent_steps"] + 1
     cli("train", "resume=run", f"steps={steps}", "device=cuda", "worlds=2", "batch_size=9999")

@@ -44,7 +44,7 @@ def test_python_and_the_command_train_the_same_policy(tmp_path, monkeypatch):
 
 def test_a_scenario_of_ones_own_resumes_only_from_python(tmp_path, monkeypatch):
     scenario, run = Scenario("duel", units=(Unit(health=3),), map_size=14), tmp_path / "a run, [é]"
-    policy = mfrl.train(scenario, cycles=2, worlds=1, run_dir=run)
+    policy = mfrl.train(scenario, cycles=2, worlds=1, final_cycles=1, run_dir=run)
     assert policy.description.trained_in["units"][0]["health"] == 3 and config_of(run)["env"]["name"] == "duel"
     with pytest.raises(SystemExit, match="scenario came from Python"):
         command(monkeypatch, "train", f"resume={run}", "cycles=4")
